@@ -1,0 +1,19 @@
+"""A study of image denoising in the frequency domain. The names here import torch only when first used."""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = {
+    "Study": "study.study",
+    "StudyError": "errors",
+    "denoise": "arrays",
+    "load": "models.model",
+    "sweep": "study.sweeps",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

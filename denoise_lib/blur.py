@@ -1,0 +1,41 @@
+"""Differentiable blurs. The wide ones multiply by one band matrix per axis, which is fast on small crops."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def binomial_blur(images: Tensor) -> Tensor:
+    """The 3x3 kernel [1 2 1] / 4 along each axis, with the border repeated."""
+    padded = F.pad(images, (1, 1, 1, 1), mode="replicate")
+    return F.avg_pool2d(F.avg_pool2d(padded, 2, stride=1), 2, stride=1)
+
+
+def _offsets(size: int, like: Tensor) -> Tensor:
+    positions = torch.arange(size, dtype=like.dtype, device=like.device)
+    return positions[:, None] - positions
+
+
+def box_mean(images: Tensor, radius: int) -> Tensor:
+    """The mean over the pixels within `radius` along both axes that lie inside the image."""
+    rows, columns = ((_offsets(n, images).abs() <= radius).to(images.dtype) for n in images.shape[-2:])
+    return rows / rows.sum(1, keepdim=True) @ images @ (columns / columns.sum(0))
+
+
+def gaussian_blur(images: Tensor, sigma: float, radius: int) -> Tensor:
+    """A normalised Gaussian of 2 `radius` + 1 taps, with zero padding."""
+    taps = torch.arange(-radius, radius + 1, dtype=images.dtype, device=images.device)
+    total = torch.exp(-0.5 * (taps / sigma) ** 2).sum()
+    rows, columns = (
+        torch.exp(-0.5 * (offsets.clamp(-radius, radius) / sigma) ** 2) * (offsets.abs() <= radius) / total
+        for offsets in (_offsets(n, images) for n in images.shape[-2:])
+    )
+    return rows @ images @ columns
+
+
+def guided_filter(images: Tensor, radius: int = 10, eps: float = 0.3) -> Tensor:
+    """The guided filter of He et al., with each channel as its own guide."""
+    mean = box_mean(images, radius)
+    variance = box_mean(images.square(), radius) - mean.square()
+    slope = variance / (variance + eps)
+    return box_mean(slope, radius) * images + box_mean((1 - slope) * mean, radius)

@@ -1,0 +1,147 @@
+"""The `denoise` command. Commands import what they need when they run, so that `--help` is instant."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from denoise_lib.errors import StudyError, unknown
+
+app = typer.Typer(
+    help="A rerunnable study of image denoising.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+Profile = Annotated[str | None, typer.Option(help="quick, cpu or paper. Default: DENOISE_PROFILE, else quick.")]
+Out = Annotated[Path, typer.Option(help="Where notebooks, records, models and tables go.")]
+# typer cannot declare a repeated option of two values, so `main` joins each pair into one.
+Parameters = Annotated[
+    list[str] | None, typer.Option("-p", "--parameter", metavar="NAME VALUE", help="Set a notebook parameter.")
+]
+
+
+def _value(text: str) -> Any:
+    """A number, a boolean or None where the text spells one, and otherwise the text."""
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return {"true": True, "false": False, "none": None}.get(text.lower(), text)
+
+
+def _assignments(texts: Sequence[str] | None, form: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not equals:
+            raise StudyError(f"Expected {form}, not {text!r}.")
+        if name in values:
+            raise StudyError(f"Parameter {name!r} is given twice.")
+        values[name] = value
+    return values
+
+
+def _parameters(texts: Sequence[str] | None, profile: str | None) -> dict[str, Any]:
+    given = [*(texts or ()), *([f"profile={profile}"] if profile else [])]
+    return {name: _value(text) for name, text in _assignments(given, "-p NAME VALUE").items()}
+
+
+@app.command()
+def run(
+    notebooks: Annotated[list[str] | None, typer.Argument(help="Numbers, names or paths. Default: all.")] = None,
+    profile: Profile = None,
+    parameter: Parameters = None,
+    out: Out = Path("out"),
+    retrain: Annotated[bool, typer.Option("--retrain", help="Ignore every record and checkpoint.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs, their time and missing data.")] = False,
+) -> None:
+    """Execute the study's notebooks in order."""
+    from denoise_lib.study.runner import run_notebooks
+
+    run_notebooks(notebooks or [], _parameters(parameter, profile), out, retrain, dry_run)
+
+
+@app.command()
+def sweep(
+    notebook: Annotated[str, typer.Argument(help="A number, a name or a path.")],
+    grid: Annotated[list[str], typer.Option("-g", "--grid", help="NAME=V1,V2... or a YAML file of such lists.")],
+    parameter: Parameters = None,
+    profile: Profile = None,
+    jobs: Annotated[int, typer.Option(help="How many points run at once on this machine.")] = 1,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run on.")] = None,
+    out: Out = Path("out"),
+) -> None:
+    """Execute a notebook at every point of a grid, and report the scores."""
+    from denoise_lib.study import sweeps
+
+    files = [text for text in grid if text.lower().endswith((".yaml", ".yml"))]
+    axes = {name: values for file in files for name, values in sweeps.read_grid(Path(file)).items()}
+    for name, text in _assignments([text for text in grid if text not in files], "-g NAME=V1,V2").items():
+        axes[name] = [_value(value.strip()) for value in text.split(",")]
+    summary = sweeps.sweep(notebook, axes, _parameters(parameter, profile), jobs=jobs, scheduler=scheduler, out=out)
+    print(summary.drop(columns=["error", "notebook"]).to_string(index=False))
+    if failed := (summary["status"] != "done").sum():
+        raise StudyError(f"{failed} of {len(summary)} points failed. The same command runs only those again.")
+
+
+@app.command()
+def data(names: Annotated[list[str] | None, typer.Argument(help="Data sets to fetch, or `all`.")] = None) -> None:
+    """List the data sets, or download and verify the named ones."""
+    from denoise_lib.data import local, registry
+
+    if not names:
+        print(f"Data folder: {registry.data_folder()}")
+        for source, description in registry.SOURCES.items():
+            files = registry.files_of(source)
+            present, megabytes = sum(file.location.is_file() for file in files), sum(file.size for file in files) / 1e6
+            print(f"{source:17} {present:3} of {len(files):3} files, {megabytes:2.0f} MB. {description}")
+        print("For the paper profile and the benchmark servers, download these yourself:")
+        for name in local.INSTRUCTIONS:
+            print(f"{name:17} {local.how_to_get(name)}")
+        return
+    for name in names:
+        if name in local.INSTRUCTIONS:
+            raise StudyError(f"This command cannot fetch {name}: {local.how_to_get(name)}.")
+        if name not in ("all", *registry.SOURCES):
+            raise unknown("data set", name, ["all", *registry.SOURCES])
+    for name in registry.SOURCES if "all" in names else names:
+        print(f"{name}: {registry.download(name)} fetched, all {len(registry.files_of(name))} files verified")
+
+
+@app.command()
+def submit(
+    benchmark: Annotated[str, typer.Argument(help="sidd or dnd.")],
+    model: Annotated[str, typer.Option(help="A shipped model's name, or a model file.")],
+    out: Annotated[Path, typer.Option(help="The files go into submissions/BENCHMARK under this.")] = Path("out"),
+) -> None:
+    """Write the files to upload to a benchmark's server. Nothing is sent."""
+    from denoise_lib.models.model import load
+    from denoise_lib.runs.loop import pick_device
+    from denoise_lib.study.submissions import WRITERS
+
+    if benchmark not in WRITERS:
+        raise unknown("benchmark", benchmark, WRITERS)
+    folder = out / "submissions" / benchmark
+    WRITERS[benchmark](load(model).to(pick_device()), folder)
+    print(f"Wrote {folder}")
+
+
+def _join_pairs(arguments: Sequence[str]) -> list[str]:
+    """`-p NAME VALUE` as `-p NAME=VALUE`."""
+    joined = list(arguments)
+    for index in reversed(range(len(joined) - 2)):
+        if joined[index] in ("-p", "--parameter") and "=" not in joined[index + 1]:
+            joined[index + 1 : index + 3] = ["=".join(joined[index + 1 : index + 3])]
+    return joined
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(_join_pairs(sys.argv[1:] if arguments is None else arguments), prog_name="denoise")
+    except (StudyError, OSError) as error:
+        sys.exit(f"denoise: {error}")

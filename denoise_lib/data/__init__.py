@@ -1,0 +1,1 @@
+"""Data sets: their files, their splits, and the batches cut from them."""

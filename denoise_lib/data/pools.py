@@ -1,0 +1,83 @@
+"""Training images, held as one tensor on the training device and cropped there per batch."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from denoise_lib.errors import StudyError
+from denoise_lib.noise import Noise
+
+Batch = tuple[Tensor, Tensor]
+"""Noisy crops and clean crops, in three channels."""
+
+TILE_SIDE = 512
+
+
+def spread_tiles(image: Tensor, count: int) -> Iterator[Tensor]:
+    """At most `count` tiles that do not overlap, spread over the whole image."""
+    side = min(TILE_SIDE, *image.shape[1:])
+    grid = image.unfold(1, side, side).unfold(2, side, side)
+    rows, columns = grid.shape[1:3]
+    for index in torch.randperm(rows * columns, generator=torch.Generator().manual_seed(0))[:count].tolist():
+        yield grid[:, index // columns, index % columns]
+
+
+class Pool:
+    """Images of any sizes as integers up to `levels`, laid end to end as rows of pixels."""
+
+    def __init__(self, images: Iterable[Tensor], device: torch.device, levels: int = 255) -> None:
+        dtype = torch.uint8 if levels < 256 else torch.int16
+        packed, shapes = bytearray(), []  # a bytearray grows in place, where torch.cat would hold everything twice
+        for image in images:
+            packed += (image * levels).round().to(dtype).permute(1, 2, 0).contiguous().numpy().data
+            shapes.append(image.shape)
+        sizes = torch.tensor(shapes)[:, 1:]
+        areas = sizes.prod(1)
+        self.levels, self.shortest_side = levels, int(sizes.min())
+        self.pixels = torch.frombuffer(packed, dtype=dtype).view(-1, shapes[0][0]).to(device)
+        self.sizes, self.starts = sizes.to(device), (areas.cumsum(0) - areas).to(device)
+
+    def crops(self, count: int, side: int, flip: bool) -> Tensor:
+        """Random crops in [0, 1], mirrored half of the time if `flip`."""
+        if side > self.shortest_side:
+            raise StudyError(f"A patch of {side} px does not fit the smallest training image, {self.shortest_side} px.")
+        device = self.pixels.device
+        chosen = torch.randint(len(self.sizes), (count,), device=device)
+        sizes = self.sizes[chosen]
+        corners = (torch.rand(count, 2, device=device) * (sizes - side + 1)).long()
+        offsets = torch.arange(side, device=device)
+        rows, columns = corners[:, :1] + offsets, corners[:, 1:] + offsets
+        if flip:
+            columns = torch.where(torch.rand(count, 1, device=device) < 0.5, columns.flip(1), columns)
+        index = (self.starts[chosen, None] + rows * sizes[:, 1:])[:, :, None] + columns[:, None, :]
+        return self.pixels[index].permute(0, 3, 1, 2).float() / self.levels
+
+
+def _batch(noisy: Tensor, clean: Tensor) -> Batch:
+    noisy, clean = (each.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last) for each in (noisy, clean))
+    return noisy, clean
+
+
+@dataclass(frozen=True)
+class Unpaired:
+    """Noisy images with their noise frozen, and clean images of other scenes. It holds no noisy image's original."""
+
+    noisy: Pool
+    clean: Pool
+
+    def batch(self, count: int, side: int, flip: bool) -> Batch:
+        return _batch(self.noisy.crops(count, side, flip), self.clean.crops(count, side, flip))
+
+
+@dataclass(frozen=True)
+class Paired:
+    """Clean images that get fresh `noise` in each batch or, with no `noise`, real pairs stacked along the channels."""
+
+    pool: Pool
+    noise: Noise | None
+
+    def batch(self, count: int, side: int, flip: bool) -> Batch:
+        crops = self.pool.crops(count, side, flip)
+        return _batch(self.noise.draw(crops), crops) if self.noise else _batch(*crops.chunk(2, dim=1))

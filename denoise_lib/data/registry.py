@@ -1,0 +1,90 @@
+"""The public files that the study uses: their checksums, their place on disk and their download."""
+
+import csv
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pooch
+from torch import Tensor
+from tqdm import tqdm
+
+from denoise_lib.data.sources import Source, read_rgb, require
+from denoise_lib.errors import StudyError, unknown
+
+SOURCES = {
+    "cbsd432": "432 training photographs. BSDS500, Martin et al.; non-commercial research and education",
+    "cbsd68": "68 test photographs. BSDS500, Martin et al.; non-commercial research and education",
+    "kodak24": "24 test photographs. Kodak; unrestricted, according to the mirror",
+    "sidd_blocks": "320 pairs with real phone noise. SIDD, Abdelhamed et al.; MIT",
+    "released_weights": "The authors' FDGAN and FFDNet (no licence stated) and autoencoder (GPL-3.0)",
+}
+
+
+@dataclass(frozen=True)
+class File(Source):
+    """One row of `registry.tsv`. `path` is relative to the data folder, and starts with the source's name."""
+
+    path: str
+    size: int
+    sha256: str
+    url: str
+
+    @property
+    def source(self) -> str:
+        return self.path.partition("/")[0]
+
+    @property
+    def location(self) -> Path:
+        return data_folder() / self.path
+
+    @property
+    def checksum(self) -> str:
+        return self.sha256
+
+    def load(self) -> Tensor:
+        return read_rgb(self.verified())
+
+    def remedy(self) -> str | None:
+        return None if self.location.is_file() else f"run `denoise data {self.source}`"
+
+    def is_intact(self) -> bool:
+        return self.location.is_file() and pooch.file_hash(str(self.location)) == self.sha256
+
+    def verified(self) -> Path:
+        """The file's location, once its checksum has matched."""
+        require([self])
+        if not self.is_intact():
+            raise StudyError(f"{self.location} fails its checksum: run `denoise data {self.source}` to replace it.")
+        return self.location
+
+
+def data_folder() -> Path:
+    """`DENOISE_DATA`, or else the user's cache."""
+    return Path(os.environ.get("DENOISE_DATA") or pooch.os_cache("denoise")).expanduser()
+
+
+@cache
+def registry() -> dict[str, File]:
+    with Path(__file__).with_name("registry.tsv").open(encoding="utf-8") as table:
+        rows = csv.DictReader(table, delimiter="\t")
+        return {row["path"]: File(row["path"], int(row["bytes"]), row["sha256"], row["url"]) for row in rows}
+
+
+def files_of(source: str) -> list[File]:
+    if source not in SOURCES:
+        raise unknown("data set", source, SOURCES)
+    return [file for path, file in sorted(registry().items()) if file.source == source]
+
+
+def download(source: str) -> int:
+    """Verify a source's files, fetch those that are absent or damaged, and return how many were fetched."""
+    needed = [file for file in files_of(source) if not file.is_intact()]
+    pooch.get_logger().setLevel("WARNING")
+    for file in tqdm(needed, desc=source, unit="file", leave=False, disable=None):
+        try:
+            pooch.retrieve(file.url, file.sha256, fname=file.location.name, path=file.location.parent)
+        except (OSError, ValueError) as error:
+            raise StudyError(f"Could not fetch {file.path}: {' '.join(str(error).split())}") from error
+    return len(needed)

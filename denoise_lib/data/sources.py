@@ -1,0 +1,98 @@
+"""What every data set is made of: sources of pixels, the items that pair them, and the splits that group them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import skimage.data
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from denoise_lib.errors import StudyError
+
+
+class Source(ABC):
+    """Something on disk that a run reads: usually one image."""
+
+    @property
+    @abstractmethod
+    def checksum(self) -> str:
+        """What stands for the content in a run's identity."""
+
+    @abstractmethod
+    def load(self) -> Tensor:
+        """(C, H, W) in [0, 1]."""
+
+    def remedy(self) -> str | None:
+        """How to get it, or None if it is there."""
+        return None
+
+
+def from_levels(pixels: NDArray[np.uint8]) -> Tensor:
+    """(H, W, C) in 8 bits as (C, H, W) in [0, 1]."""
+    return torch.from_numpy(pixels).permute(2, 0, 1).float() / 255
+
+
+def read_rgb(path: Path) -> Tensor:
+    try:
+        with Image.open(path) as image:
+            return from_levels(np.array(image.convert("RGB")))
+    except OSError as error:
+        raise StudyError(f"Cannot read {path}: {error}.") from error
+
+
+@dataclass(frozen=True)
+class Bundled(Source):
+    """One of the photographs inside scikit-image."""
+
+    name: str
+
+    @property
+    def checksum(self) -> str:
+        return self.name
+
+    def load(self) -> Tensor:
+        loaded = getattr(skimage.data, self.name)()
+        return from_levels(loaded[0] if isinstance(loaded, tuple) else loaded)  # of a stereo pair, the left view
+
+
+def remedies(sources: Iterable[Source]) -> list[str]:
+    """How to get whichever of `sources` are absent."""
+    return sorted({remedy for source in sources if (remedy := source.remedy())})
+
+
+def require(sources: Iterable[Source]) -> None:
+    if needed := remedies(sources):
+        raise StudyError(f"Missing data: {'; '.join(needed)}. DENOISE_DATA names the data folder.")
+
+
+@dataclass(frozen=True)
+class Item:
+    """A clean image and, for real noise, its noisy twin."""
+
+    name: str
+    clean: Source
+    noisy: Source | None = None
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Paired methods train on `paired`. Unpaired ones get the noisy side of `noisy` and the clean side of `clean`."""
+
+    title: str
+    credit: str
+    paired: list[Item]
+    noisy: list[Item]
+    clean: list[Item]
+    test: list[Item]
+    validation: list[Item] = field(default_factory=list)
+    levels: int = 255
+    """Pixels are multiples of 1 / `levels`."""
+    window: tuple[float, float] = (0, 1)
+    """The range of values that is scored."""
+    tiles: int | None = None
+    """To bound memory, training keeps only this many tiles of each image."""

@@ -1,0 +1,72 @@
+"""Which images each data set trains, validates and tests on."""
+
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+from denoise_lib.data import full_sets, mayo
+from denoise_lib.data.registry import files_of, registry
+from denoise_lib.data.sources import Bundled, Item, Splits
+from denoise_lib.settings import digest
+
+TEST_PHOTOGRAPHS = {"cbsd68": ("CBSD68", "BSDS500, Martin et al."), "kodak24": ("Kodak24", "Kodak")}
+
+
+def _photographs(source: str) -> list[Item]:
+    return [Item(PurePosixPath(file.path).stem, file) for file in files_of(source)]
+
+
+def _photograph_splits(training: list[Item], test: str | None, validation_size: int) -> Splits:
+    """Shuffle by the names' hashes, set validation images aside, and halve the rest into the two pools."""
+    shuffled = sorted(training, key=lambda item: digest(item.name))
+    validation, rest = shuffled[:validation_size], shuffled[validation_size:]
+    half = len(rest) // 2
+    title, credit = TEST_PHOTOGRAPHS[test] if test else ("validation photographs", "BSDS500, Martin et al.")
+    return Splits(title, credit, rest, rest[:half], rest[half:], _photographs(test) if test else validation, validation)
+
+
+def _sidd_scenes(*scenes: int) -> list[Item]:
+    """Each scene was shot with five phones, and each shot gives eight blocks."""
+    return [
+        Item(
+            f"img{image}_block{block}",
+            registry()[f"sidd_blocks/GT/SIDD_gt_img{image}_block{block}.png"],
+            registry()[f"sidd_blocks/Noisy/SIDD_noisy_img{image}_block{block}.png"],
+        )
+        for scene in scenes
+        for image in range(5 * scene - 4, 5 * scene + 1)
+        for block in range(1, 32, 4)
+    ]
+
+
+def _sidd_blocks() -> Splits:
+    paired, noisy, clean = _sidd_scenes(1, 2, 4, 5, 7, 8), _sidd_scenes(1, 4, 7), _sidd_scenes(2, 5, 8)
+    return Splits("SIDD test blocks", full_sets.SIDD_CREDIT, paired, noisy, clean, _sidd_scenes(3, 6))
+
+
+def _sidd_tuning() -> Splits:
+    noisy, clean, held_out = _sidd_scenes(1, 4), _sidd_scenes(2, 5, 8), _sidd_scenes(7)
+    return Splits("SIDD scene 7", full_sets.SIDD_CREDIT, noisy + clean, noisy, clean, held_out, held_out)
+
+
+def _demo() -> Splits:
+    def items(*names: str) -> list[Item]:
+        return [Item(name, Bundled(name)) for name in names]
+
+    noisy, clean = items("astronaut", "immunohistochemistry"), items("stereo_motorcycle", "hubble_deep_field")
+    test, validation = items("chelsea", "coffee"), items("rocket")
+    return Splits("demo photographs", "scikit-image", noisy + clean, noisy, clean, test, validation)
+
+
+DATASETS: dict[str, Callable[[], Splits]] = {
+    "demo": _demo,
+    "cbsd68": lambda: _photograph_splits(_photographs("cbsd432"), "cbsd68", validation_size=32),
+    "kodak24": lambda: _photograph_splits(_photographs("cbsd432"), "kodak24", validation_size=32),
+    "sidd_blocks": _sidd_blocks,
+    # These two score on held-out training images, so that no choice need be made on a test set.
+    "cbsd_tuning": lambda: _photograph_splits(_photographs("cbsd432"), None, validation_size=32),
+    "sidd_tuning": _sidd_tuning,
+    "div2k_cbsd68": lambda: _photograph_splits(full_sets.div2k(), "cbsd68", validation_size=0),
+    "div2k_kodak24": lambda: _photograph_splits(full_sets.div2k(), "kodak24", validation_size=0),
+    "sidd_medium": full_sets.sidd_medium,
+    "mayo": mayo.splits,
+}

@@ -1,0 +1,101 @@
+"""Losses between an output and a target of the same shape. To add one, write it here and list it in `LOSSES`."""
+
+from collections.abc import Callable
+
+import pytorch_msssim
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+SMALLEST_MS_SSIM_SIDE = 33
+
+
+def l1(output: Tensor, target: Tensor) -> Tensor:
+    """mean |output - target|
+
+    >>> l1(torch.zeros(1, 3, 8, 8), torch.full((1, 3, 8, 8), 0.5))
+    tensor(0.5000)
+    """
+    return F.l1_loss(output, target)
+
+
+def l2(output: Tensor, target: Tensor) -> Tensor:
+    """mean (output - target)^2
+
+    >>> l2(torch.zeros(1, 3, 8, 8), torch.full((1, 3, 8, 8), 0.5))
+    tensor(0.2500)
+    """
+    return F.mse_loss(output, target)
+
+
+def psnr(output: Tensor, target: Tensor) -> Tensor:
+    """10 log10(MSE + 1e-8) per image, averaged: minus the PSNR, which stops at 80 dB.
+
+    >>> psnr(torch.zeros(1, 3, 8, 8), torch.full((1, 3, 8, 8), 0.1))
+    tensor(-20.0000)
+    """
+    return 10 * ((output - target).square().mean((1, 2, 3)) + 1e-8).log10().mean()
+
+
+def ssim(output: Tensor, target: Tensor) -> Tensor:
+    """1 - SSIM (Wang et al. 2004), with the 7x7 window of Yilmaz and Kirac's code.
+
+    >>> ssim(torch.ones(1, 3, 8, 8), torch.ones(1, 3, 8, 8))
+    tensor(0.)
+    """
+    return 1 - pytorch_msssim.ssim(output, target, data_range=1.0, win_size=7)
+
+
+def ms_ssim(output: Tensor, target: Tensor) -> Tensor:
+    """1 - MS-SSIM (Wang et al. 2003) over five scales.
+
+    The window is 7 wide, as in Yilmaz and Kirac's code, where it fits the coarsest scale: on sides from 97 px.
+    It is 5 wide from 65 px and 3 wide from 33 px.
+
+    >>> ms_ssim(torch.ones(1, 3, 40, 40), torch.ones(1, 3, 40, 40)).abs() < 1e-3
+    tensor(True)
+    """
+    window = min(7, 2 * ((min(output.shape[-2:]) - 1) // 32) + 1)
+    return 1 - pytorch_msssim.ms_ssim(output, target, data_range=1.0, win_size=max(window, 3))
+
+
+def l1_ms_ssim(output: Tensor, target: Tensor) -> Tensor:
+    """L1 + (1 - MS-SSIM), weighted 1:1 as in Yilmaz and Kirac's code."""
+    return l1(output, target) + ms_ssim(output, target)
+
+
+def padded_ssim(output: Tensor, target: Tensor) -> Tensor:
+    """1 - SSIM as FDGAN's code has it: an 11x11 window over zero-padded images."""
+    return 1 - pytorch_msssim.ssim(F.pad(output, [5] * 4), F.pad(target, [5] * 4), data_range=1.0)
+
+
+def frequency(output: Tensor, target: Tensor) -> Tensor:
+    """log(1 + mean |F(output) - F(target)|) per image, averaged: equation 4 of Kim et al. (2021).
+
+    >>> frequency(torch.zeros(1, 3, 8, 8), torch.ones(1, 3, 8, 8))
+    tensor(0.6931)
+    """
+    return torch.fft.fft2(output - target).abs().mean((1, 2, 3)).log1p().mean()
+
+
+def released_frequency(output: Tensor, target: Tensor) -> Tensor:
+    """The mean of log(1 + |F(output) - F(target)|) after a min-max over the batch, as in FDGAN's released code.
+
+    It is not a distance: it need not fall as the error shrinks.
+    """
+    error = torch.fft.fft2(output - target).abs().log1p()
+    low, high = error.detach().min(), error.detach().max()
+    return ((error - low) / (high - low + 1e-5)).mean()
+
+
+LOSSES: dict[str, Loss] = {
+    "l1": l1,
+    "l2": l2,
+    "psnr": psnr,
+    "ssim": ssim,
+    "ms-ssim": ms_ssim,
+    "l1+ms-ssim": l1_ms_ssim,
+    "frequency": frequency,
+}

@@ -1,0 +1,71 @@
+"""The perceptual loss: a distance between VGG features (Johnson et al. 2016)."""
+
+from typing import Literal
+
+import torch
+from safetensors import safe_open
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from denoise_lib.errors import StudyError
+
+VggName = Literal["timm/vgg19.tv_in1k", "timm/vgg16.tv_in1k"]
+Form = Literal["published", "released", "study"]
+
+CONVOLUTIONS_PER_BLOCK = {"timm/vgg19.tv_in1k": (2, 2, 4, 4, 4), "timm/vgg16.tv_in1k": (2, 2, 3, 3, 3)}
+
+
+def vgg_layers(name: VggName, deepest: bool) -> nn.Sequential:
+    """Untrained VGG up to conv4_1, or up to its last convolution, before the ReLU. Layers are numbered as in timm."""
+    counts = CONVOLUTIONS_PER_BLOCK[name] if deepest else (*CONVOLUTIONS_PER_BLOCK[name][:3], 1)
+    layers: list[nn.Module] = []
+    channels = 3
+    for count, width in zip(counts, (64, 128, 256, 512, 512), strict=False):
+        for _ in range(count):
+            layers += [nn.Conv2d(channels, width, 3, padding=1), nn.ReLU(inplace=True)]
+            channels = width
+        layers.append(nn.MaxPool2d(2))
+    return nn.Sequential(*layers[:-2])
+
+
+def pretrained_vgg(name: VggName, deepest: bool) -> nn.Sequential:
+    """`vgg_layers` with its ImageNet weights, which the Hugging Face hub downloads once and caches."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        path = hf_hub_download(name, "model.safetensors")
+    except OSError as error:
+        raise StudyError(
+            f"Missing VGG weights: run `hf download {name} model.safetensors` while online, or set w_vgg to 0."
+        ) from error
+    layers = vgg_layers(name, deepest)
+    with safe_open(path, "pt") as file:
+        layers.load_state_dict({key: file.get_tensor(f"features.{key}") for key in layers.state_dict()})
+    return layers
+
+
+class VggFeatures(nn.Module):
+    """The features whose mean squared difference is the loss, in one of three forms.
+
+    - `published`: the last convolution (conv5_4 of VGG-19, conv5_3 of VGG-16), raw features.
+    - `released`: conv4_1, instance-normalised, from BGR input in 0-255, which these weights were not trained on.
+    - `study`: conv4_1, instance-normalised, from the input scaling that the weights expect.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: VggName, form: Form) -> None:
+        super().__init__()
+        self.form = form
+        self.layers = pretrained_vgg(name, deepest=form == "published").requires_grad_(False)
+        mean, std = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+        if form == "released":
+            mean, std = [103.939 / 255, 116.779 / 255, 123.680 / 255], [1 / 255] * 3
+        self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(3, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        ordered = images.flip(1) if self.form == "released" else images
+        features = self.layers((ordered - self.mean) / self.std)
+        return features if self.form == "published" else F.instance_norm(features.float())

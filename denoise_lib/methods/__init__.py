@@ -1,0 +1,1 @@
+"""Methods: each one's settings, and how it takes a training step."""

@@ -1,0 +1,91 @@
+"""What the training loop and the records ask of a method."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from denoise_lib.data.pools import Batch
+from denoise_lib.data.registry import File
+from denoise_lib.data.tasks import Task
+from denoise_lib.methods.accelerate import Precision
+from denoise_lib.models.model import Denoiser
+from denoise_lib.settings import Settings
+
+Weights = Literal["trained", "released", "none"]
+Schedule = Literal["late-linear", "two-drops", "linear"]
+
+
+class Method(Settings):
+    """The settings of a way to denoise.
+
+    A run's identity holds only the settings that differ from their defaults, so a new setting leaves old records
+    valid. Never change a default: change a profile.
+    """
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raise this when the method's maths changes, so that old records are not reused."""
+    weights: ClassVar[Weights]
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """The method's name in tables."""
+
+    def files(self) -> list[File]:
+        """The registered files that the method reads, besides the task's images."""
+        return []
+
+    def checksums(self) -> list[str]:
+        return [file.checksum for file in self.files()]
+
+
+class Fixed(Method):
+    """A method that needs no training."""
+
+    @abstractmethod
+    def denoiser(self, task: Task, device: torch.device) -> Denoiser: ...
+
+
+class Trainer(ABC):
+    """A method's networks and optimisers. `networks["denoiser"]` is the one that is kept."""
+
+    networks: nn.ModuleDict
+    optimisers: list[torch.optim.Optimizer]
+
+    @abstractmethod
+    def step(self, batch: Batch) -> dict[str, Tensor]:
+        """Update the networks once, and return each loss, unweighted, in the order of computation."""
+
+
+class Trained(Method):
+    """A method that the loop trains. `average` is the decay of a running average of the weights; 0 keeps the last."""
+
+    weights: ClassVar[Weights] = "trained"
+    paired: ClassVar[bool]
+
+    steps: int = Field(gt=0)
+    batch: int = Field(gt=0)
+    patch: int = Field(gt=0)
+    flip: bool
+    schedule: Schedule
+    warmup: int = Field(default=0, ge=0)
+    average: float = Field(default=0, ge=0, lt=1)
+    precision: Precision = "auto"
+
+    @property
+    @abstractmethod
+    def architecture(self) -> dict[str, Any]:
+        """The arguments of `models.model.build` for the denoiser."""
+
+    @abstractmethod
+    def trainer(self, device: torch.device) -> Trainer: ...
+
+
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()

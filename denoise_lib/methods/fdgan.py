@@ -1,0 +1,179 @@
+"""FDGAN (Kim et al. 2021): an unpaired GAN with a spectral discriminator and a frequency loss."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, Self
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from denoise_lib.data.pools import Batch
+from denoise_lib.errors import StudyError
+from denoise_lib.losses import distances
+from denoise_lib.losses.custom import LossName, loss_named
+from denoise_lib.losses.perceptual import Form, VggFeatures, VggName
+from denoise_lib.losses.unpaired import background, lsgan, total_variation
+from denoise_lib.methods.accelerate import accelerated
+from denoise_lib.methods.base import Schedule, Trained, Trainer, descend
+from denoise_lib.models.discriminators import PatchDiscriminator, SpectralDiscriminator, random_grey_weights
+from denoise_lib.models.model import build, channels_last
+from denoise_lib.models.renoiser import Renoiser
+
+RECIPES: dict[str, dict[str, Any]] = {
+    "published": {"perceptual": "published", "squared_tv": False, "background_blur": False},
+    "released": {"perceptual": "released", "detach_spectral": True, "frequency": "released"},
+    "study": {},
+}
+DISCRIMINATORS = ("clean", "texture", "spectral")
+
+
+class Fdgan(Trained):
+    """The defaults are the paper's size, weights and schedule under the `study` recipe. A weight of 0 drops a term."""
+
+    name: ClassVar[str] = "fdgan"
+    paired: ClassVar[bool] = False
+
+    steps: PositiveInt = 240_000
+    batch: PositiveInt = 16
+    patch: int = Field(default=128, ge=24, multiple_of=4)
+    flip: bool = True
+    schedule: Schedule = "late-linear"
+    lr: PositiveFloat = 1e-4
+    discriminator_lr: PositiveFloat = 1e-4
+
+    generator: Literal["carn", "unet"] = "carn"
+    width: PositiveInt = 64
+    renoiser_width: PositiveInt = 32
+    renoiser_blocks: int = Field(default=2, ge=0)
+    discriminator_width: PositiveInt = 64
+    discriminator_centre: float = 0
+    discriminator_gain: PositiveFloat = 1
+    vgg: VggName = "timm/vgg19.tv_in1k"
+    vgg_crops: PositiveInt | None = None
+    """How many crops of each batch pass through VGG; None is all. Fewer give the same expected loss for less work."""
+
+    w_clean: NonNegativeFloat = 1
+    w_texture: NonNegativeFloat = 1
+    w_spectral: NonNegativeFloat = 1
+    w_cycle: NonNegativeFloat = 1
+    w_frequency: NonNegativeFloat = 0.2
+    w_ssim: NonNegativeFloat = 0.2
+    w_vgg: NonNegativeFloat = 2
+    w_background: NonNegativeFloat = 2
+    w_tv: NonNegativeFloat = 0.2
+
+    extra_loss: LossName | None = None
+    """One more term for the generators: this loss between the `extra_on` image and the noisy input."""
+    extra_on: Literal["renoised", "denoised"] = "renoised"
+    extra_weight: PositiveFloat = 1
+
+    detach_spectral: bool = False
+    frequency: Literal["published", "released"] = "published"
+    perceptual: Form = "study"
+    squared_tv: bool = True
+    background_blur: bool = True
+
+    @property
+    def title(self) -> str:
+        return "FDGAN" if self.generator == "carn" and self.width >= 64 else "FDGAN-small"
+
+    @property
+    def architecture(self) -> dict[str, Any]:
+        return {"network": self.generator, "width": self.width}
+
+    @property
+    def loss_weights(self) -> dict[str, float]:
+        """The weight of each of the generators' terms that is on."""
+        weights = {name.removeprefix("w_"): value for name, value in self if name.startswith("w_") and value}
+        return weights | ({f"extra {self.extra_loss}": self.extra_weight} if self.extra_loss else {})
+
+    @model_validator(mode="after")
+    def _has_a_loss(self) -> Self:
+        if not self.loss_weights:
+            raise StudyError("Every loss weight is 0, so FDGAN has nothing to learn from.")
+        return self
+
+    def trainer(self, device: torch.device) -> "FdganTrainer":
+        return FdganTrainer(self, device)
+
+
+class FdganTrainer(Trainer):
+    """Each step denoises once, updates the discriminators, then updates both generators against them."""
+
+    def __init__(self, settings: Fdgan, device: torch.device) -> None:
+        self.settings, self.weights = settings, settings.loss_weights
+        patch_options = settings.discriminator_width, settings.discriminator_centre, settings.discriminator_gain
+        # All networks are built whichever terms are on, so that runs with one seed start from the same weights.
+        generators = nn.ModuleDict(
+            {
+                "denoiser": build(**settings.architecture),
+                "renoiser": Renoiser(settings.renoiser_width, settings.renoiser_blocks),
+            }
+        )
+        self.discriminators = nn.ModuleDict(
+            {
+                "clean": PatchDiscriminator(3, *patch_options),
+                "texture": PatchDiscriminator(1, *patch_options),
+                "spectral": SpectralDiscriminator(settings.patch, settings.detach_spectral),
+            }
+        )
+        self.networks = nn.ModuleDict({**dict(generators.items()), **dict(self.discriminators.items())})
+        channels_last(self.networks, device)
+        self.optimisers = [
+            torch.optim.Adam(generators.parameters(), settings.lr, fused=True),
+            torch.optim.Adam(
+                self.discriminators.parameters(), settings.discriminator_lr, (0.5, 0.999), weight_decay=1e-4, fused=True
+            ),
+        ]
+        convolutional = {name: network for name, network in self.networks.items() if name != "spectral"}
+        if settings.w_vgg:
+            convolutional["vgg"] = channels_last(VggFeatures(settings.vgg, settings.perceptual), device)
+        self.forward = {name: accelerated(each, settings.precision, device) for name, each in convolutional.items()}
+        self.forward["spectral"] = self.discriminators["spectral"]  # it takes an FFT, so it stays in float32
+
+    def judge(self, images: Tensor, grey_weights: Tensor) -> dict[str, Tensor]:
+        """The scores of each discriminator that is on."""
+        views = {"clean": images, "texture": (images * grey_weights).sum(1, keepdim=True), "spectral": images}
+        return {name: self.forward[name](views[name]) for name in DISCRIMINATORS if name in self.weights}
+
+    def discriminator_losses(self, denoised: Tensor, clean: Tensor, grey_weights: Tensor) -> dict[str, Tensor]:
+        scores = self.judge(torch.cat([clean, denoised.detach()]), grey_weights)
+        return {
+            f"d_{name}": lsgan(both[: len(clean)], real=True) + lsgan(both[len(clean) :], real=False)
+            for name, both in scores.items()
+        }
+
+    def generator_losses(self, noisy: Tensor, denoised: Tensor, grey_weights: Tensor) -> dict[str, Tensor]:
+        settings, crops = self.settings, self.settings.vgg_crops
+        renoised = self.forward["renoiser"](denoised)
+        frequency = distances.frequency if settings.frequency == "published" else distances.released_frequency
+        terms: dict[str, Callable[[], Tensor]] = {
+            "cycle": lambda: distances.l1(renoised, noisy),
+            "frequency": lambda: frequency(renoised, noisy),
+            "ssim": lambda: distances.padded_ssim(renoised, noisy),
+            "vgg": lambda: distances.l2(self.forward["vgg"](denoised[:crops]), self.forward["vgg"](noisy[:crops])),
+            "background": lambda: background(denoised, noisy, settings.background_blur),
+            "tv": lambda: total_variation(denoised, settings.squared_tv),
+        }
+        if extra := settings.extra_loss:
+            judged = renoised if settings.extra_on == "renoised" else denoised
+            terms[f"extra {extra}"] = lambda: loss_named(extra)(judged, noisy)
+        adversarial = {name: lsgan(scores, real=True) for name, scores in self.judge(denoised, grey_weights).items()}
+        return adversarial | {name: term() for name, term in terms.items() if name in self.weights}
+
+    def step(self, batch: Batch) -> dict[str, Tensor]:
+        noisy, clean = batch
+        generator_optimiser, discriminator_optimiser = self.optimisers
+        denoised = self.forward["denoiser"](noisy)
+        grey_weights = random_grey_weights(noisy.device)
+
+        self.discriminators.requires_grad_(True)
+        judged = self.discriminator_losses(denoised, clean, grey_weights)
+        if judged:
+            descend(discriminator_optimiser, torch.stack(list(judged.values())).sum())
+
+        self.discriminators.requires_grad_(False)
+        losses = self.generator_losses(noisy, denoised, grey_weights)
+        total = torch.stack([self.weights[name] * loss for name, loss in losses.items()]).sum()
+        descend(generator_optimiser, total)
+        return judged | losses

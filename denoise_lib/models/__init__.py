@@ -1,0 +1,1 @@
+"""Networks and filters, and the files that hold their weights."""

@@ -1,0 +1,74 @@
+"""A trained denoiser, and the safetensors file that holds it."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from denoise_lib.errors import StudyError, unknown
+from denoise_lib.files import PACKAGE, write_atomically
+from denoise_lib.models.autoencoder import ResidualAutoencoder
+from denoise_lib.models.carn import Carn
+from denoise_lib.models.unet import UNet
+
+FORMAT_VERSION = 1
+SHIPPED = PACKAGE / "shipped"
+NETWORKS: dict[str, Callable[..., nn.Module]] = {"carn": Carn, "unet": UNet, "autoencoder": ResidualAutoencoder}
+
+Denoiser = Callable[[Tensor], Tensor]
+"""The contract of every method, classical or learned: (B, C, H, W) floats in [0, 1] in, the same out."""
+
+
+def build(network: str, **options: Any) -> nn.Module:
+    return NETWORKS[network](**options)
+
+
+def channels_last(network: nn.Module, device: torch.device) -> nn.Module:
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class Model(nn.Module):
+    """A network as a `Denoiser`. `config["architecture"]` rebuilds it, and the other keys say how it was trained."""
+
+    def __init__(self, network: nn.Module, config: dict[str, Any] | None = None) -> None:
+        super().__init__()
+        self.network, self.config = network, config or {}
+
+    @torch.no_grad()
+    def forward(self, images: Tensor) -> Tensor:
+        """A grey image goes through as three equal channels, and comes out as their mean."""
+        colour = images.to(next(self.parameters())).expand(-1, 3, -1, -1)
+        output = self.network(colour.contiguous(memory_format=torch.channels_last)).clamp(0, 1).to(images)
+        return output.mean(1, keepdim=True) if images.shape[1] == 1 else output
+
+    def save(self, path: Path, dtype: torch.dtype = torch.float32) -> None:
+        weights = {name: value.to("cpu", dtype).contiguous() for name, value in self.network.state_dict().items()}
+        metadata = {"format_version": str(FORMAT_VERSION), "config": json.dumps(self.config)}
+        write_atomically(path, safetensors.torch.save(weights, metadata))
+
+
+def shipped_models() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.safetensors"))}
+
+
+def load(name_or_path: str | Path) -> Model:
+    """A shipped model by name, or a model file that a run wrote. It is on the CPU until moved with `.to`."""
+    path = shipped_models().get(str(name_or_path), Path(name_or_path))
+    if not path.is_file():
+        raise StudyError(f"No model file {path}.") if path.suffix else unknown("model", str(path), shipped_models())
+    try:
+        with safe_open(path, "pt") as file:
+            metadata, weights = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if int(metadata["format_version"]) > FORMAT_VERSION:
+            raise StudyError(f"{path} has model format {metadata['format_version']}: upgrade denoise_lib to read it.")
+        config = json.loads(metadata["config"])
+        network = build(**config["architecture"])
+        network.load_state_dict(weights)
+    except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise StudyError(f"{path} is damaged, or is not a denoise_lib model file.") from error
+    return Model(channels_last(network, torch.device("cpu")), config).eval()

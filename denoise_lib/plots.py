@@ -1,0 +1,99 @@
+"""Figures, in one style with a colour-blind-safe palette."""
+
+import io
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from denoise_lib.spectrum import ring_centres
+
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+"""Okabe and Ito's colours."""
+STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "figure.constrained_layout.use": True,
+    "figure.dpi": 90,
+    "font.size": 9,
+    "legend.frameon": False,
+}
+FREQUENCY, POWER = "Frequency (cycles per pixel)", "Power (8-bit levels squared)"
+
+
+def use_style() -> None:
+    mpl.rcParams.update(STYLE)
+
+
+def as_png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", bbox_inches="tight", metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def subplots(*grid: int, **options: Any) -> Any:
+    """`pyplot.subplots`. pyplot is imported late, because a sweep's report must not need a display."""
+    from matplotlib import pyplot
+
+    return pyplot.subplots(*grid, **options)
+
+
+def show_image(axes: Axes, image: Tensor, caption: str = "", **options: Any) -> Any:
+    """A (C, H, W) or (H, W) image, with its caption underneath."""
+    pixels = image.permute(1, 2, 0).clamp(0, 1) if image.ndim == 3 else image
+    axes.set(xticks=[], yticks=[], xlabel=caption)
+    axes.spines[:].set_visible(False)
+    return axes.imshow(pixels.numpy(), **{"interpolation": "nearest"} | options)
+
+
+def panels(rows: Sequence[Mapping[str, Tensor]], credit: str) -> Figure:
+    """A grid of zoomed crops. Each row maps captions to images."""
+    columns = max(map(len, rows))
+    side = min(1.9, 10.5 / columns)
+    figure, grid = subplots(len(rows), columns, figsize=(side * columns, (side + 0.4) * len(rows) + 0.2), squeeze=False)
+    for axes_row, row in zip(grid, rows, strict=True):
+        for axes, (caption, image) in zip(axes_row, row.items(), strict=False):
+            show_image(axes, image, caption)
+        for axes in axes_row[len(row) :]:
+            axes.set_axis_off()
+    figure.supxlabel(f"Images: {credit}", fontsize=7, color="0.4")
+    return figure
+
+
+def spectra(axes: Axes, curves: Mapping[str, ArrayLike], title: str = "") -> None:
+    """Power by ring, as `spectrum.radial_power` gives it, on logarithmic axes. A curve named Clean is black."""
+    for label, curve in curves.items():
+        values = np.asarray(curve)
+        style: dict[str, Any] = {"color": "black", "linestyle": "--"} if label == "Clean" else {}
+        axes.loglog(ring_centres(len(values)).numpy(), values, label=label, **style)
+    axes.set(xlabel=FREQUENCY, ylabel=POWER, title=title)
+    axes.legend()
+
+
+def spread(series: Mapping[str, Mapping[int, Sequence[float]]], name: str, ticks: Sequence[str]) -> Figure:
+    """For each series, the PSNR values at each tick as dots, with their mean and range."""
+    with mpl.rc_context(STYLE | {"text.parse_math": False}):
+        figure = Figure(figsize=(7.5, 4))
+        axes = figure.subplots()
+        for index, (label, points) in enumerate(series.items()):
+            shift, colour = 0.3 * ((index + 0.5) / len(series) - 0.5), PALETTE[index % len(PALETTE)]
+            means = [fmean(values) for values in points.values()]
+            axes.plot([place + shift for place in points], means, "_-", color=colour, markersize=12, label=label)
+            for place, values in points.items():
+                axes.plot([place + shift] * len(values), values, ".-", color=colour, alpha=0.6)
+        axes.set_xticks(range(len(ticks)), ticks, rotation=90 if len(ticks) > 12 else 0)
+        axes.set(
+            xlabel=name, ylabel="PSNR (dB)", title="Each seed as a dot, their range as a bar, their mean as a line"
+        )
+        if any(series):
+            figure.legend(loc="outside right upper")
+    return figure

@@ -1,0 +1,81 @@
+"""Resume checkpoints: all that training needs to go on, in one safetensors file."""
+
+import copy
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from denoise_lib.errors import StudyError
+from denoise_lib.files import write_atomically
+from denoise_lib.methods.base import Trainer
+from denoise_lib.settings import Settings
+
+FORMAT_VERSION = 1
+
+
+class Progress(Settings):
+    """How far training has got. It holds no random state: each step's seed comes from the run's seed and the step."""
+
+    step: int = 0
+    seconds: float = 0
+    history: list[dict[str, float]] = []
+    unlogged: list[dict[str, float]] = []
+    """The losses of each step since the last row of `history`."""
+
+
+@dataclass
+class State:
+    trainer: Trainer
+    averaged: nn.Module
+    progress: Progress
+
+    @classmethod
+    def initial(cls, trainer: Trainer) -> "State":
+        return cls(trainer, copy.deepcopy(trainer.networks["denoiser"]).requires_grad_(False), Progress())
+
+    def _modules(self) -> nn.Module:
+        return nn.ModuleDict({"networks": self.trainer.networks, "averaged": self.averaged})
+
+    def save(self, path: Path) -> None:
+        tensors: dict[str, Tensor] = dict(self._modules().state_dict())
+        for index, optimiser in enumerate(self.trainer.optimisers):
+            for slot, values in optimiser.state_dict()["state"].items():
+                tensors |= {f"optimiser.{index}.{slot}.{name}": value for name, value in values.items()}
+        metadata = {
+            "format_version": str(FORMAT_VERSION),
+            "saved": repr(time.time()),
+            "progress": self.progress.model_dump_json(),
+        }
+        packed = {name: value.cpu().contiguous() for name, value in tensors.items()}
+        write_atomically(path, safetensors.torch.save(packed, metadata))
+
+    def restore(self, path: Path) -> None:
+        with safe_open(path, "pt") as file:
+            self.progress = Progress.model_validate_json(file.metadata()["progress"])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        modules = self._modules()
+        modules.load_state_dict({name: tensors.pop(name) for name in modules.state_dict()})
+        for key, value in tensors.items():
+            _, index, slot, name = key.split(".")
+            optimiser = self.trainer.optimisers[int(index)]
+            parameter = [each for group in optimiser.param_groups for each in group["params"]][int(slot)]
+            # A fused optimiser needs its moments in the parameter's own memory layout, which the file does not keep.
+            blank = torch.empty_like(parameter) if value.ndim else torch.empty((), device=parameter.device)
+            optimiser.state[parameter][name] = blank.copy_(value)
+
+
+def saved_progress(path: Path, not_before: float = 0) -> Progress | None:
+    """A checkpoint's progress, or None where it is absent, cut short, or older than the time `not_before`."""
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata()
+    except (FileNotFoundError, SafetensorError):
+        return None
+    if int(metadata["format_version"]) > FORMAT_VERSION:
+        raise StudyError(f"{path} has checkpoint format {metadata['format_version']}: upgrade denoise_lib to read it.")
+    return Progress.model_validate_json(metadata["progress"]) if float(metadata["saved"]) >= not_before else None

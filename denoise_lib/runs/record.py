@@ -1,0 +1,98 @@
+"""A finished run, as one JSON file. `docs/reproducing.md` describes the format."""
+
+import json
+import platform
+import shutil
+import subprocess
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import cpuinfo
+import torch
+from pydantic import AwareDatetime, BaseModel
+
+from denoise_lib.errors import StudyError
+from denoise_lib.files import PACKAGE, write_atomically
+from denoise_lib.methods.base import Weights
+from denoise_lib.runs.scoring import Scores
+
+FORMAT_VERSION = 1
+PACKAGES = ("denoise-lib", "torch", "numpy", "scipy", "pillow", "scikit-image", "pytorch-msssim")
+
+
+def _commit() -> str | None:
+    """The checkout's commit, marked `-dirty` if it has changes. An installed copy has none."""
+    if not ((PACKAGE.parent / ".git").exists() and shutil.which("git")):
+        return None
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    return subprocess.run(command, cwd=PACKAGE, capture_output=True, text=True, check=False).stdout.strip() or None
+
+
+class Provenance(BaseModel):
+    hardware: str
+    threads: int
+    versions: dict[str, str]
+    commit: str | None
+
+    @classmethod
+    def current(cls, device: torch.device) -> "Provenance":
+        return cls(
+            hardware=torch.cuda.get_device_name(device) if device.type == "cuda" else _processor(),
+            threads=torch.get_num_threads(),
+            versions={"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
+            commit=_commit(),
+        )
+
+
+@cache
+def _processor() -> str:
+    return f"{cpuinfo.get_cpu_info().get('brand_raw', platform.machine())} ({torch.backends.cpu.get_cpu_capability()})"
+
+
+class Record(BaseModel):
+    format_version: int = FORMAT_VERSION
+    id: str
+    method: str
+    weights: Weights
+    dataset: str
+    noise: str
+    profile: str
+    seed: int | None
+    config: dict[str, Any]
+    steps: int
+    train_seconds: float
+    finished: AwareDatetime
+    provenance: Provenance
+    history: list[dict[str, float]]
+    scores: Scores
+
+    @property
+    def psnr(self) -> float:
+        return fmean(self.scores.psnr)
+
+    @property
+    def ssim(self) -> float:
+        return fmean(self.scores.ssim)
+
+    @property
+    def lfd(self) -> float:
+        return fmean(self.scores.lfd)
+
+    def write(self, path: Path) -> None:
+        lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in self.model_dump(mode="json").items()]
+        write_atomically(path, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+
+    @classmethod
+    def read(cls, path: Path) -> "Record":
+        try:
+            content = json.loads(path.read_bytes())
+            if content["format_version"] > FORMAT_VERSION:
+                raise StudyError(
+                    f"{path} has record format {content['format_version']}: upgrade denoise_lib to read it."
+                )
+            return cls.model_validate(content)
+        except (ValueError, KeyError, TypeError) as error:
+            raise StudyError(f"The record {path} is damaged: delete it to do the run again.") from error

@@ -1,0 +1,41 @@
+"""The config of one run, and its identity."""
+
+from typing import Any
+
+from pydantic import NonNegativeInt, SerializeAsAny
+
+from denoise_lib.data.sources import Source
+from denoise_lib.data.tasks import Task
+from denoise_lib.methods.base import Method, Trained
+from denoise_lib.settings import Settings, digest
+
+
+class Run(Settings):
+    """A method on a task. The seed sets the initial weights and the batches."""
+
+    task: Task
+    method: SerializeAsAny[Method]
+    seed: NonNegativeInt = 0
+
+    @property
+    def _splits(self) -> tuple[str, ...]:
+        if not isinstance(self.method, Trained):
+            return ("test",)
+        return ("paired", "validation", "test") if self.method.paired else ("noisy", "clean", "validation", "test")
+
+    @property
+    def id(self) -> str:
+        """A hash of all that decides the result. It takes checksums from the registry, so it needs no data."""
+        identity: dict[str, Any] = {
+            "settings": self.method.model_dump(exclude_defaults=True),
+            "version": self.method.version,
+            "seed": self.seed if isinstance(self.method, Trained) else None,
+            "noise": self.task.noise_label,
+            "images": {split: self.task.checksum(split) for split in self._splits},
+            "weights": self.method.checksums(),
+        }
+        return f"{self.method.name}-{self.task.dataset}-{self.task.noise_label}-{digest(identity)[:12]}"
+
+    def sources(self) -> list[Source]:
+        """What doing this run reads."""
+        return [*self.task.sources(*self._splits), *self.method.files()]

@@ -1,0 +1,113 @@
+"""Does each run once: a finished run is reused, an interrupted one resumes, and a missing one is trained."""
+
+import os
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock
+from tqdm import tqdm
+
+from denoise_lib.data.sources import require
+from denoise_lib.errors import StudyError
+from denoise_lib.files import bundled
+from denoise_lib.methods.base import Fixed, Trained
+from denoise_lib.methods.fixed import Input
+from denoise_lib.models.model import Denoiser
+from denoise_lib.runs.checkpoint import Progress, saved_progress
+from denoise_lib.runs.loop import pick_device, train
+from denoise_lib.runs.record import Provenance, Record
+from denoise_lib.runs.run import Run
+from denoise_lib.runs.scoring import score
+
+
+@dataclass(frozen=True)
+class Store:
+    """The records in `out`, then the committed ones. Work from before the time `not_before` is done again."""
+
+    out: Path
+    not_before: float = 0
+    reuse_only: bool = False
+    committed: Path = field(default_factory=lambda: bundled("results"))
+
+    @classmethod
+    def from_environment(cls) -> "Store":
+        return cls(
+            out=Path(os.environ.get("DENOISE_OUT") or "out").resolve(),
+            not_before=float(os.environ.get("DENOISE_NOT_BEFORE") or 0),
+            reuse_only=os.environ.get("DENOISE_REUSE_ONLY") == "1",
+        )
+
+    def environment(self) -> dict[str, str]:
+        """The variables that give another process this store."""
+        return {"DENOISE_OUT": str(self.out), "DENOISE_NOT_BEFORE": repr(self.not_before)}
+
+    def model_path(self, run: Run) -> Path:
+        return self.out / "models" / f"{run.id}.safetensors"
+
+    def checkpoint_path(self, run: Run) -> Path:
+        return self.out / "checkpoints" / f"{run.id}.safetensors"
+
+    def find(self, run: Run) -> tuple[Record, Path] | None:
+        """A run's record and the folder that holds it, if the run is finished."""
+        for folder in (self.out, self.committed):
+            path = folder / "records" / f"{run.id}.json"
+            if path.is_file():
+                record = Record.read(path)
+                if not self.not_before or (folder == self.out and record.finished.timestamp() >= self.not_before):
+                    return record, folder
+        return None
+
+    def steps_done(self, run: Run) -> int:
+        progress = saved_progress(self.checkpoint_path(run), self.not_before)
+        return progress.step if progress else 0
+
+    def get(self, run: Run, profile: str) -> Record:
+        """A run's record, doing the run if need be. `profile` is only a label for a new record."""
+        if found := self.find(run):
+            return found[0]
+        if self.reuse_only:
+            raise StudyError(f"No record of {run.id}, and DENOISE_REUSE_ONLY forbids making one.")
+        require(run.sources())
+        checkpoint = self.checkpoint_path(run)
+        checkpoint.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(checkpoint.with_suffix(".lock")):
+            if found := self.find(run):  # another process did it while this one waited
+                return found[0]
+            record = self._do(run, profile)
+            record.write(self.out / "records" / f"{run.id}.json")
+            for leftover in (checkpoint, *self.out.glob(f"*/.{run.id}.*.partial")):
+                leftover.unlink(missing_ok=True)
+        return record
+
+    def _do(self, run: Run, profile: str) -> Record:
+        method, task, device = run.method, run.task, pick_device()
+        provenance, config = Provenance.current(device), run.model_dump(mode="json")
+        if isinstance(method, Trained):
+            model, progress = train(method, task, run.seed, self.checkpoint_path(run), device, self.not_before)
+            model.config |= {"run": run.id} | config
+            model.save(self.model_path(run))
+            denoiser: Denoiser = model
+        else:
+            assert isinstance(method, Fixed)
+            denoiser, progress = method.denoiser(task, device), Progress()
+        pairs = tqdm(
+            task.pairs(), f"Scoring {method.title}", len(task.splits.test), unit="image", delay=2, mininterval=2
+        )
+        scores = score(denoiser, pairs, task.splits.window, keep_clean_crops=isinstance(method, Input))
+        return Record(
+            id=run.id,
+            method=method.title,
+            weights=method.weights,
+            dataset=task.dataset,
+            noise=task.noise_label,
+            profile=profile,
+            seed=run.seed if isinstance(method, Trained) else None,
+            config=config,
+            steps=progress.step,
+            train_seconds=round(progress.seconds, 1),
+            finished=datetime.now(UTC),
+            provenance=provenance,
+            history=[{name: float(f"{value:.7g}") for name, value in row.items()} for row in progress.history],
+            scores=scores,
+        )

@@ -1,0 +1,1 @@
+"""The study: what notebooks call, and what runs notebooks."""

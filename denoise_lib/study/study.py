@@ -1,0 +1,132 @@
+"""What a notebook calls: it turns parameters into runs, and runs into records."""
+
+import os
+from collections.abc import Hashable, Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import pandas as pd
+from matplotlib.figure import Figure
+from pydantic import NonNegativeInt, PositiveInt
+
+from denoise_lib import plots
+from denoise_lib.data.sources import Source, require
+from denoise_lib.data.tasks import Task
+from denoise_lib.errors import unknown
+from denoise_lib.files import write_atomically
+from denoise_lib.methods import autoencoder, fdgan
+from denoise_lib.methods.base import Fixed, Trained
+from denoise_lib.methods.fixed import Blur, Input, LowPass
+from denoise_lib.noise import NOISES, Noise
+from denoise_lib.runs.record import Record
+from denoise_lib.runs.run import Run
+from denoise_lib.runs.store import Store
+from denoise_lib.settings import Settings, one_of
+from denoise_lib.study.parameters import check_injected_parameters
+from denoise_lib.study.profiles import PROFILES
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class _Parameters(Settings):
+    profile: Annotated[str, one_of("profile", PROFILES)]
+    size: Annotated[str, one_of("size", PROFILES)]
+    seed: NonNegativeInt
+    n_seeds: PositiveInt
+
+
+class _Recipe(Settings):
+    recipe: Literal["study", "published", "released"]
+
+
+class Study:
+    """One notebook's view of the study.
+
+    `profile` defaults to `DENOISE_PROFILE`, else `quick`. `size` borrows another profile's networks and schedules.
+    """
+
+    def __init__(self, profile: str | None = None, seed: int = 0, n_seeds: int = 1, size: str | None = None) -> None:
+        check_injected_parameters()
+        profile = (os.environ.get("DENOISE_PROFILE") or "quick") if profile is None else profile
+        given = _Parameters(profile=profile, size=profile if size is None else size, seed=seed, n_seeds=n_seeds)
+        self.profile, self.seed, self.seeds = given.profile, given.seed, range(given.seed, given.seed + given.n_seeds)
+        self._profile, self._sizes = PROFILES[given.profile], PROFILES[given.size].sizes
+        self.store = Store.from_environment()
+        self.report = Path(os.environ.get("DENOISE_REPORT") or self.store.out)
+
+    def task(self, noise: str, sigma: float = 25) -> Task:
+        """The profile's data for a noise: a synthetic kind, `real` for phone noise, or `ct` in the `paper` profile."""
+        real, datasets = self._profile.real, self._profile.datasets
+        if noise not in [*NOISES, *real]:
+            raise unknown("noise", noise, [*NOISES, *real])
+        synthetic = Noise(kind="gaussian" if noise in real else noise, sigma=sigma)  # checks sigma in either case
+        return real.get(noise) or Task(dataset=datasets.get(noise, datasets["gaussian"]), noise=synthetic)
+
+    def _trained(self, method: type[Trained], task: Task, seed: int | None, *layers: Mapping[str, Any]) -> Run:
+        # bfloat16 has 8 significant bits, too few for CT's 12.
+        settings: dict[str, Any] = {"precision": "float32"} if task.splits.levels > 255 else {}
+        for layer in layers:
+            settings |= {name: value for name, value in layer.items() if value is not None}
+        return Run(task=task, method=method(**settings), seed=self.seed if seed is None else seed)
+
+    def fdgan(self, task: Task, recipe: str = "study", seed: int | None = None, **settings: Any) -> Run:
+        """FDGAN at the profile's size. A setting of None keeps the profile's value."""
+        chosen = fdgan.RECIPES[_Recipe(recipe=recipe).recipe]
+        return self._trained(fdgan.Fdgan, task, seed, self._sizes["fdgan"].settings, chosen, settings)
+
+    def autoencoder(
+        self, task: Task, recipe: str = "study", seed: int | None = None, budget: str = "autoencoder", **settings: Any
+    ) -> Run:
+        """The autoencoder at the profile's size. With `budget="loss_study"` it trains for that study's shorter time."""
+        chosen = autoencoder.RECIPES[_Recipe(recipe=recipe).recipe]
+        return self._trained(autoencoder.Autoencoder, task, seed, self._sizes[budget].settings, chosen, settings)
+
+    def noisy_input(self, task: Task) -> Run:
+        return Run(task=task, method=Input())
+
+    def blur(self, task: Task) -> Run:
+        return Run(task=task, method=Blur())
+
+    def low_pass(self, task: Task, **settings: Any) -> Run:
+        return Run(task=task, method=LowPass(**settings))
+
+    def references(self, task: Task) -> dict[str, Run]:
+        """Existing weights for a task, by title: the authors' released ones, or under `quick` a shipped model."""
+        methods: list[Fixed] = self._profile.references(task) if task.splits.levels == 255 else []
+        titles = (f"{each.title}, released" if each.weights == "released" else each.title for each in methods)
+        return {title: Run(task=task, method=method) for title, method in zip(titles, methods, strict=True)}
+
+    def status(self, run: Run) -> str:
+        """Whether a run will be reused, resumed or done, and how long its training will take."""
+        if found := self.store.find(run):
+            return "reuse the committed record" if found[1] == self.store.committed else "reuse your earlier run"
+        if not isinstance(run.method, Trained):
+            return "score"
+        done, steps = self.store.steps_done(run), run.method.steps
+        minutes = (steps - done) * self._sizes[run.method.name].seconds_per_step / 60
+        duration = f"{minutes:.1f} minutes" if minutes < 120 else f"{minutes / 60:,.0f} hours"
+        action = f"resume at step {done:,} of {steps:,}" if done else f"train {steps:,} steps"
+        return f"{action}, about {duration} on one CPU core"
+
+    def sources(self, runs: Iterable[Run], reads: Iterable[Task] = ()) -> list[Source]:
+        """The data needed to finish `runs` and to read the test images of `reads`."""
+        unfinished = [source for run in runs if not self.store.find(run) for source in run.sources()]
+        return unfinished + [source for task in reads for source in task.sources("test")]
+
+    def describe(self, runs: Iterable[Run]) -> str:
+        return "\n".join(f"  {run.id}: {self.status(run)}" for run in {run.id: run for run in runs}.values())
+
+    def announce(self, runs: Mapping[Key, Run], reads: Iterable[Task] = ()) -> None:
+        """Say what is about to be done, or stop if it needs data that is missing."""
+        require(self.sources(runs.values(), reads))
+        print(f"Profile {self.profile}. {self._profile.caveat}\n{self.describe(runs.values())}")
+
+    def records(self, runs: Mapping[Key, Run]) -> dict[Key, Record]:
+        return {key: self.store.get(run, self.profile) for key, run in runs.items()}
+
+    def save_table(self, name: str, table: pd.DataFrame) -> None:
+        text = table.to_csv(index=False, lineterminator="\n", float_format="%.4f")
+        write_atomically(self.report / "tables" / f"{name}.csv", text.encode())
+
+    def save_figure(self, name: str, figure: Figure) -> None:
+        write_atomically(self.report / "figures" / f"{name}.png", plots.as_png(figure))
