@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 
-import pytorch_msssim
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-Loss = Callable[[Tensor, Tensor], Tensor]
+from denoise_lib.losses.structural import ms_ssim, ssim
 
-SMALLEST_MS_SSIM_SIDE = 33
+Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 def l1(output: Tensor, target: Tensor) -> Tensor:
@@ -39,36 +38,9 @@ def psnr(output: Tensor, target: Tensor) -> Tensor:
     return 10 * ((output - target).square().mean((1, 2, 3)) + 1e-8).log10().mean()
 
 
-def ssim(output: Tensor, target: Tensor) -> Tensor:
-    """1 - SSIM (Wang et al. 2004), with the 7x7 window of Yilmaz and Kirac's code.
-
-    >>> ssim(torch.ones(1, 3, 8, 8), torch.ones(1, 3, 8, 8))
-    tensor(0.)
-    """
-    return 1 - pytorch_msssim.ssim(output, target, data_range=1.0, win_size=7)
-
-
-def ms_ssim(output: Tensor, target: Tensor) -> Tensor:
-    """1 - MS-SSIM (Wang et al. 2003) over five scales.
-
-    The window is 7 wide, as in Yilmaz and Kirac's code, where it fits the coarsest scale: on sides from 97 px.
-    It is 5 wide from 65 px and 3 wide from 33 px.
-
-    >>> ms_ssim(torch.ones(1, 3, 40, 40), torch.ones(1, 3, 40, 40)).abs() < 1e-3
-    tensor(True)
-    """
-    window = min(7, 2 * ((min(output.shape[-2:]) - 1) // 32) + 1)
-    return 1 - pytorch_msssim.ms_ssim(output, target, data_range=1.0, win_size=max(window, 3))
-
-
 def l1_ms_ssim(output: Tensor, target: Tensor) -> Tensor:
     """L1 + (1 - MS-SSIM), weighted 1:1 as in Yilmaz and Kirac's code."""
     return l1(output, target) + ms_ssim(output, target)
-
-
-def padded_ssim(output: Tensor, target: Tensor) -> Tensor:
-    """1 - SSIM as FDGAN's code has it: an 11x11 window over zero-padded images."""
-    return 1 - pytorch_msssim.ssim(F.pad(output, [5] * 4), F.pad(target, [5] * 4), data_range=1.0)
 
 
 def frequency(output: Tensor, target: Tensor) -> Tensor:

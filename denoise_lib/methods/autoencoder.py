@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from denoise_lib.data.pools import Batch
 from denoise_lib.errors import StudyError
 from denoise_lib.losses.custom import LossName, loss_named
-from denoise_lib.losses.distances import SMALLEST_MS_SSIM_SIDE, psnr
+from denoise_lib.losses.distances import psnr
+from denoise_lib.losses.structural import SMALLEST_MS_SSIM_SIDE
 from denoise_lib.methods.accelerate import accelerated
 from denoise_lib.methods.base import Schedule, Trained, Trainer, descend
 from denoise_lib.models.model import build, channels_last

@@ -12,6 +12,7 @@ from denoise_lib.errors import StudyError
 from denoise_lib.losses import distances
 from denoise_lib.losses.custom import LossName, loss_named
 from denoise_lib.losses.perceptual import Form, VggFeatures, VggName
+from denoise_lib.losses.structural import padded_ssim
 from denoise_lib.losses.unpaired import background, lsgan, total_variation
 from denoise_lib.methods.accelerate import accelerated
 from denoise_lib.methods.base import Schedule, Trained, Trainer, descend
@@ -89,8 +90,8 @@ class Fdgan(Trained):
 
     @model_validator(mode="after")
     def _has_a_loss(self) -> Self:
-        if not self.loss_weights:
-            raise StudyError("Every loss weight is 0, so FDGAN has nothing to learn from.")
+        if not self.loss_weights.keys() - ({"spectral"} if self.detach_spectral else set()):
+            raise StudyError("No loss that reaches the denoiser has a weight above 0, so FDGAN cannot learn.")
         return self
 
     def trainer(self, device: torch.device) -> "FdganTrainer":
@@ -101,7 +102,7 @@ class FdganTrainer(Trainer):
     """Each step denoises once, updates the discriminators, then updates both generators against them."""
 
     def __init__(self, settings: Fdgan, device: torch.device) -> None:
-        self.settings, self.weights = settings, settings.loss_weights
+        self.settings, self.weights, self.ssim = settings, settings.loss_weights, padded_ssim
         patch_options = settings.discriminator_width, settings.discriminator_centre, settings.discriminator_gain
         # All networks are built whichever terms are on, so that runs with one seed start from the same weights.
         generators = nn.ModuleDict(
@@ -145,12 +146,16 @@ class FdganTrainer(Trainer):
 
     def generator_losses(self, noisy: Tensor, denoised: Tensor, grey_weights: Tensor) -> dict[str, Tensor]:
         settings, crops = self.settings, self.settings.vgg_crops
-        renoised = self.forward["renoiser"](denoised)
+        adversarial = {name: lsgan(scores, real=True) for name, scores in self.judge(denoised, grey_weights).items()}
+        # The terms below work on whole planes of pixels, for which the default layout is the faster.
+        renoised, denoised, noisy = (
+            each.contiguous() for each in (self.forward["renoiser"](denoised), denoised, noisy)
+        )
         frequency = distances.frequency if settings.frequency == "published" else distances.released_frequency
         terms: dict[str, Callable[[], Tensor]] = {
             "cycle": lambda: distances.l1(renoised, noisy),
             "frequency": lambda: frequency(renoised, noisy),
-            "ssim": lambda: distances.padded_ssim(renoised, noisy),
+            "ssim": lambda: self.ssim(renoised, noisy),
             "vgg": lambda: distances.l2(self.forward["vgg"](denoised[:crops]), self.forward["vgg"](noisy[:crops])),
             "background": lambda: background(denoised, noisy, settings.background_blur),
             "tv": lambda: total_variation(denoised, settings.squared_tv),
@@ -158,7 +163,6 @@ class FdganTrainer(Trainer):
         if extra := settings.extra_loss:
             judged = renoised if settings.extra_on == "renoised" else denoised
             terms[f"extra {extra}"] = lambda: loss_named(extra)(judged, noisy)
-        adversarial = {name: lsgan(scores, real=True) for name, scores in self.judge(denoised, grey_weights).items()}
         return adversarial | {name: term() for name, term in terms.items() if name in self.weights}
 
     def step(self, batch: Batch) -> dict[str, Tensor]:

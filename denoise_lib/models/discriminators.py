@@ -2,9 +2,38 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.parametrizations import spectral_norm
+from torch.nn import functional as F
 
 from denoise_lib import spectrum
+
+
+class NormalisedConv(nn.Conv2d):
+    """A 4x4 convolution divided by its largest singular value (spectral normalisation, Miyato et al. 2018).
+
+    It scales the output, where torch's `spectral_norm` scales the weights, which on small patches are far larger.
+    """
+
+    left: Tensor
+
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__(inputs, outputs, 4, stride, 1)
+        self.register_buffer("left", F.normalize(torch.randn(outputs), dim=0))
+        for _ in range(15):
+            self.singular_value()
+
+    def singular_value(self) -> Tensor:
+        """The estimate after one more step of power iteration."""
+        matrix = self.weight.permute(0, 2, 3, 1).flatten(1)  # a view, in the channels-last layout
+        with torch.autocast("cuda" if matrix.is_cuda else "cpu", enabled=False):
+            projected = matrix @ F.normalize(self.left @ matrix.detach(), dim=0)
+        value = torch.linalg.vector_norm(projected)
+        self.left.copy_((projected / value).detach())
+        return value
+
+    def forward(self, images: Tensor) -> Tensor:
+        assert self.bias is not None
+        output = F.conv2d(images, self.weight, None, self.stride, self.padding)
+        return torch.addcmul(self.bias[:, None, None], output, 1 / self.singular_value())
 
 
 class PatchDiscriminator(nn.Module):
@@ -18,7 +47,7 @@ class PatchDiscriminator(nn.Module):
         self.centre, self.gain = centre, gain
         self.layers = nn.Sequential()
         for outputs, stride in ((width, 2), (2 * width, 2), (4 * width, 2), (8 * width, 1), (1, 1)):
-            self.layers.extend([spectral_norm(nn.Conv2d(channels, outputs, 4, stride, 1)), nn.LeakyReLU(0.2)])
+            self.layers.extend([NormalisedConv(channels, outputs, stride), nn.LeakyReLU(0.2)])
             channels = outputs
 
     def forward(self, images: Tensor) -> Tensor:

@@ -90,4 +90,4 @@ def plan(notebook: Path, parameters: Mapping[str, Any], store: Store) -> Plan:
         return Plan(notebook, dict(parameters), {}, "  no cell tagged `plan` builds a Study", [])
     study.store = store
     sources = study.sources(runs.values(), namespace.get("reads", ()))
-    return Plan(notebook, dict(parameters), runs, study.describe(runs.values()), sources)
+    return Plan(notebook, dict(parameters), runs, study.describe(runs.values()) or "  no runs", sources)

@@ -1,7 +1,9 @@
-"""Checks the names of a notebook's parameters, which papermill does not."""
+"""What papermill leaves undone with a notebook's parameters: checking their names, and reading lists."""
 
 import ast
+import re
 from collections.abc import Iterable
+from typing import Any
 
 from IPython import get_ipython
 
@@ -17,6 +19,13 @@ def assigned_names(source: str) -> list[str]:
         for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
     ]
     return [target.id for target in targets if isinstance(target, ast.Name)]
+
+
+def as_list(value: object) -> list[Any]:
+    """A list parameter, which `papermill -p` can only pass as text: names separated by spaces or commas."""
+    if isinstance(value, list | tuple):
+        return list(value)
+    return re.findall(r"[^\s,\[\]'\"]+", str(value))
 
 
 def check_names(given: Iterable[str], declared: list[str]) -> None:

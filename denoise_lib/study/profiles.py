@@ -51,7 +51,17 @@ SMALL_FDGAN = {
     "w_vgg": 0.05,
     "w_background": 0.5,
 }
-SMALL_AUTOENCODER = {"width": 24, "centre": 0.3, "gain": 4, "batch": 8, "patch": 36, "flip": True, "warmup": 50}
+SMALL_AUTOENCODER = {
+    "width": 32,
+    "centre": 0.3,
+    "gain": 4,
+    "batch": 4,
+    "patch": 48,
+    "flip": True,
+    "warmup": 50,
+    "average": 0.99,
+}
+QUICK_AUTOENCODER = Size(SMALL_AUTOENCODER | {"steps": 500, "width": 16, "patch": 36}, 0.04)
 
 PROFILES = {
     "quick": Profile(
@@ -61,8 +71,8 @@ PROFILES = {
         references=shipped_for,
         sizes={
             "fdgan": Size(SMALL_FDGAN | {"steps": 1000, "w_vgg": 0}, 0.08),
-            "autoencoder": Size(SMALL_AUTOENCODER | {"steps": 400, "width": 16, "batch": 4}, 0.04),
-            "loss_study": Size(SMALL_AUTOENCODER | {"steps": 400, "width": 16, "batch": 4}, 0.04),
+            "autoencoder": QUICK_AUTOENCODER,
+            "loss_study": QUICK_AUTOENCODER,
         },
     ),
     "cpu": Profile(
@@ -72,8 +82,8 @@ PROFILES = {
         references=released_for,
         sizes={
             "fdgan": Size(SMALL_FDGAN | {"steps": 20_000}, 0.1),
-            "autoencoder": Size(SMALL_AUTOENCODER | {"steps": 16_000}, 0.09),
-            "loss_study": Size(SMALL_AUTOENCODER | {"steps": 3500}, 0.09),
+            "autoencoder": Size(SMALL_AUTOENCODER | {"steps": 10_000}, 0.14),
+            "loss_study": Size(SMALL_AUTOENCODER | {"steps": 2200}, 0.14),
         },
     ),
     "paper": Profile(

@@ -108,18 +108,17 @@ class Study:
         action = f"resume at step {done:,} of {steps:,}" if done else f"train {steps:,} steps"
         return f"{action}, about {duration} on one CPU core"
 
-    def sources(self, runs: Iterable[Run], reads: Iterable[Task] = ()) -> list[Source]:
-        """The data needed to finish `runs` and to read the test images of `reads`."""
-        unfinished = [source for run in runs if not self.store.find(run) for source in run.sources()]
-        return unfinished + [source for task in reads for source in task.sources("test")]
+    def sources(self, runs: Iterable[Run], reads: Iterable[Source] = ()) -> list[Source]:
+        """The data needed to finish `runs`, and the data that a notebook `reads` itself."""
+        return [*(source for run in runs if not self.store.find(run) for source in run.sources()), *reads]
 
     def describe(self, runs: Iterable[Run]) -> str:
         return "\n".join(f"  {run.id}: {self.status(run)}" for run in {run.id: run for run in runs}.values())
 
-    def announce(self, runs: Mapping[Key, Run], reads: Iterable[Task] = ()) -> None:
+    def announce(self, runs: Mapping[Key, Run], reads: Iterable[Source] = ()) -> None:
         """Say what is about to be done, or stop if it needs data that is missing."""
         require(self.sources(runs.values(), reads))
-        print(f"Profile {self.profile}. {self._profile.caveat}\n{self.describe(runs.values())}")
+        print(f"Profile {self.profile}. {self._profile.caveat}\n{self.describe(runs.values())}".rstrip())
 
     def records(self, runs: Mapping[Key, Run]) -> dict[Key, Record]:
         return {key: self.store.get(run, self.profile) for key, run in runs.items()}

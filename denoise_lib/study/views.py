@@ -15,7 +15,7 @@ from denoise_lib.methods.base import Method
 from denoise_lib.metrics import BAND_EDGES
 from denoise_lib.runs.record import Record
 
-DECIMALS = {"psnr": 2, "ssim": 4, "lfd": 2, "core_minutes": 1}
+DECIMALS = {"psnr": 2, "ssim": 4, "lfd": 2}
 
 
 def tidy(records: Iterable[Record]) -> pd.DataFrame:
@@ -33,6 +33,12 @@ def tidy(records: Iterable[Record]) -> pd.DataFrame:
 def scores(records: Mapping[str, Record]) -> pd.DataFrame:
     """Each run's mean scores, rounded for reading."""
     return tidy(records.values()).set_axis(list(records))[["psnr", "ssim", "lfd"]].round(DECIMALS)
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """A table with (metric, noise) columns as text, with a dash where nothing was run."""
+    digits = {column: DECIMALS[column[0].removeprefix("published_")] for column in table}
+    return table.apply(lambda cells: cells.map(lambda x: "-" if pd.isna(x) else f"{x:.{digits[cells.name]}f}"))
 
 
 def bands(records: Mapping[str, Record]) -> pd.DataFrame:

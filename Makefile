@@ -1,0 +1,40 @@
+PYTHON ?= python3
+PROFILE ?= quick
+# To use an environment that is already set up, name its scripts folder: make test BIN=$CONDA_PREFIX/bin
+BIN ?= .venv/bin
+READY := $(if $(filter .venv/bin,$(BIN)),.venv/ready)
+GPU_CHECK := -p profile quick -p size paper -p steps 300
+
+.PHONY: study test verify bench gpu-check publish
+
+study: $(READY)
+	$(BIN)/denoise run --profile $(PROFILE)
+
+test: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+verify: $(READY)
+	$(BIN)/pytest -m slow
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.step
+	$(BIN)/python -m benchmarks.inference
+	$(BIN)/python -m benchmarks.jobs
+
+gpu-check: $(READY)
+	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch finds no CUDA GPU.')"
+	$(BIN)/pytest -m cuda
+	$(BIN)/python -m benchmarks.step
+	$(BIN)/denoise run 02 $(GPU_CHECK) -p w_vgg 0 --retrain --out out/gpu-check
+	$(BIN)/denoise run 03 $(GPU_CHECK) -p losses l1 --retrain --out out/gpu-check
+
+publish: $(READY)
+	$(BIN)/python -m tools.publish
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[test]"
+	touch $@

@@ -1,0 +1,1 @@
+"""Speed, measured as ratios within one run. `make bench` runs them; docs/performance.md holds the current figures."""

@@ -1,0 +1,73 @@
+"""Speed and quality of denoisers on the same images: the first four of CBSD68, at sigma 25."""
+
+import importlib.util
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+import torch
+from skimage.restoration import denoise_nl_means
+from torch import Tensor
+
+from benchmarks.timing import report, seconds
+from denoise_lib import Study, metrics
+from denoise_lib.data.sources import remedies
+from denoise_lib.methods.fixed import Shipped, released_for
+from denoise_lib.models.model import Denoiser, shipped_models
+from denoise_lib.runs.loop import pick_device
+
+SIGMA = 25
+
+
+def on_arrays(function: Callable[[Any], Any], images: Tensor) -> Tensor:
+    outputs = [torch.from_numpy(function(image.permute(1, 2, 0).contiguous().numpy())) for image in images]
+    return torch.stack(outputs).permute(0, 3, 1, 2).float().clamp(0, 1)
+
+
+def classical() -> dict[str, Denoiser]:
+    """Both are told the noise level. Non-local means has the settings of scikit-image's gallery for its fast mode."""
+    std = SIGMA / 255
+    means = partial(denoise_nl_means, patch_size=5, patch_distance=6, h=0.6 * std, sigma=std, channel_axis=-1)
+    denoisers: dict[str, Denoiser] = {"Non-local means": partial(on_arrays, means)}
+    if importlib.util.find_spec("bm3d"):
+        import bm3d
+
+        denoisers["CBM3D"] = partial(on_arrays, partial(bm3d.bm3d_rgb, sigma_psd=std))
+    else:
+        print("CBM3D is left out. It is for non-commercial use only: `pip install bm3d` adds it.")
+    return denoisers
+
+
+def measure(denoiser: Denoiser, images: list[tuple[Tensor, Tensor]], is_network: bool) -> dict[str, float]:
+    """Networks get an untimed pass first, since they prepare their kernels once for each image size."""
+    outputs: list[Tensor] = []
+
+    def one_pass() -> None:
+        outputs[:] = [denoiser(noisy) for noisy, _ in images]
+
+    elapsed = [seconds(one_pass) for _ in range(1 + is_network)][-1]
+    psnr = torch.cat([metrics.psnr(output, clean) for output, (_, clean) in zip(outputs, images, strict=True)])
+    megapixels = sum(clean[0, 0].numel() for _, clean in images) / 1e6
+    return {"megapixels_per_second": float(f"{megapixels / elapsed:.3g}"), "psnr": round(psnr.mean().item(), 2)}
+
+
+def main() -> None:
+    device, task = pick_device(), Study("cpu").task("gaussian", SIGMA)
+    methods = released_for(task)
+    if needed := remedies([*task.sources("test"), *(file for method in methods for file in method.files())]):
+        raise SystemExit(f"Missing data: {'; '.join(needed)}.")
+    methods = [*(Shipped(model=name) for name in shipped_models()), *methods]
+    networks = {
+        each.title + ", released" * (each.weights == "released"): each.denoiser(task, device) for each in methods
+    }
+    images = [(pair.noisy[None], pair.clean[None]) for pair in islice(task.pairs(), 4)]
+    rows = [
+        {"method": name} | measure(each, images, name in networks) for name, each in (networks | classical()).items()
+    ]
+    report("inference", pd.DataFrame(rows), device)
+
+
+if __name__ == "__main__":
+    main()

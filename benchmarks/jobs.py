@@ -1,0 +1,32 @@
+"""How much faster a training sweep finishes with two single-threaded jobs than with one."""
+
+import tempfile
+
+import pandas as pd
+import torch
+
+from benchmarks.timing import report, seconds
+from denoise_lib import sweep
+from denoise_lib.runs.loop import pick_device
+
+
+def timed_sweep(jobs: int) -> float:
+    torch.set_num_threads(jobs)  # a sweep shares out this process's threads
+    with tempfile.TemporaryDirectory() as out:
+
+        def work() -> None:
+            summary = sweep("02", {"seed": [0, 1]}, {"steps": 600}, profile="quick", jobs=jobs, out=out)
+            if set(summary["status"]) != {"done"}:
+                raise SystemExit(f"The sweep failed: {summary['error'].tolist()}")
+
+        return seconds(work)
+
+
+def main() -> None:
+    one, two = timed_sweep(1), timed_sweep(2)
+    row = {"one_job_seconds": round(one), "two_jobs_seconds": round(two), "speed_up": round(one / two, 2)}
+    report("jobs", pd.DataFrame([row]), pick_device())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""The library's FDGAN step against the plain one."""
+
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import pandas as pd
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.plain import PlainTrainer
+from benchmarks.timing import race, report, seconds
+from denoise_lib.data.tasks import Task
+from denoise_lib.losses import perceptual
+from denoise_lib.methods.fdgan import Fdgan, FdganTrainer
+from denoise_lib.noise import Noise
+from denoise_lib.runs.loop import pick_device
+from denoise_lib.study.profiles import PROFILES
+
+
+def seeded_vgg(name: perceptual.VggName, deepest: bool) -> torch.nn.Sequential:
+    """Random weights cost the same as ImageNet's, and need no download."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        layers = perceptual.vgg_layers(name, deepest)
+        for parameter in layers.parameters():
+            if parameter.ndim > 1:
+                torch.nn.init.kaiming_normal_(parameter)
+    return layers
+
+
+def matrix_rate(device: torch.device) -> float:
+    """FLOP/s in a large matrix product, in the precision that training uses on this device."""
+    side, dtype = (8192, torch.bfloat16) if device.type == "cuda" else (2048, torch.float32)
+    matrix = torch.randn(side, side, dtype=dtype, device=device)
+    return 2 * side**3 / min(seconds(lambda: matrix @ matrix) for _ in range(6))
+
+
+def compare(settings: Fdgan, device: torch.device, rounds: int, calls: int) -> dict[str, Any]:
+    data = Task(dataset="demo", noise=Noise(kind="gaussian")).unpaired(device)
+    batch = data.batch(settings.batch, settings.patch, settings.flip)
+    trainers, first = {}, {}
+    for name, kind in {"plain": PlainTrainer, "library": FdganTrainer}.items():
+        torch.manual_seed(0)
+        trainers[name] = kind(settings, device)
+        first[name] = {term: loss.item() for term, loss in trainers[name].step(batch).items()}
+    gap = max(abs(first["library"][term] / value - 1) for term, value in first["plain"].items())
+    if gap > (0.1 if device.type == "cuda" else 0.02):
+        raise SystemExit(f"The two steps do not compute the same losses: {first}")
+
+    # Count on tensors with no data, which takes no time and compiles nothing.
+    meta = torch.device("meta")
+    counted = FdganTrainer(settings, meta)
+    with FlopCounterMode(display=False) as counter, patch.object(torch.optim.Adam, "step"):
+        counted.step((batch[0].to(meta), batch[1].to(meta)))
+    times = race({name: partial(trainer.step, batch) for name, trainer in trainers.items()}, rounds, calls)
+    rate = counter.get_total_flops() / times["library"]
+    return {
+        "plain_ms": round(1000 * times["plain"], 1),
+        "library_ms": round(1000 * times["library"], 1),
+        "speed_up": round(times["plain"] / times["library"], 2),
+        "gflop_per_second": round(rate / 1e9),
+        "share_of_matrix_rate": round(rate / matrix_rate(device), 2),
+        "largest_loss_gap": float(f"{gap:.1g}"),
+    }
+
+
+def main() -> None:
+    device = pick_device()
+    small = Fdgan(**PROFILES["cpu"].sizes["fdgan"].settings)
+    # A CPU needs half a minute for the paper's batch of 16, and gains nothing from it.
+    cases = [(Fdgan(), 7, 10)] if device.type == "cuda" else [(small, 9, 10), (Fdgan(batch=2), 3, 1)]
+    with patch.object(perceptual, "pretrained_vgg", seeded_vgg):
+        rows = [
+            {"method": settings.title, "batch": settings.batch} | compare(settings, device, rounds, calls)
+            for settings, rounds, calls in cases
+        ]
+    report("step", pd.DataFrame(rows), device)
+
+
+if __name__ == "__main__":
+    main()

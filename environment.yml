@@ -1,0 +1,11 @@
+# conda picks the CUDA build of PyTorch on a machine with an NVIDIA driver, and the CPU build elsewhere.
+name: denoise
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch>=2.11
+  - pip
+  - pip:
+      - --editable .[test]

@@ -1,0 +1,138 @@
+import functools
+
+import numpy as np
+import pytest
+import pytorch_msssim
+import torch
+from skimage.metrics import structural_similarity
+from torch import nn
+
+from benchmarks.plain import stock_ssim
+from denoise_lib import StudyError
+from denoise_lib.losses import distances, structural, unpaired
+from denoise_lib.losses.perceptual import VggFeatures, vgg_layers
+from denoise_lib.methods.autoencoder import Autoencoder
+from denoise_lib.models.discriminators import PatchDiscriminator, SpectralDiscriminator
+from denoise_lib.models.renoiser import Renoiser
+
+
+def perceptual(form):
+    def loss(output, target):
+        features = VggFeatures("timm/vgg16.tv_in1k", form)
+        return distances.l2(features(output), features(target))
+
+    return loss
+
+
+EVERY_LOSS = distances.LOSSES | {
+    "padded ssim": structural.padded_ssim,
+    "released frequency": distances.released_frequency,
+    "background": lambda a, b: unpaired.background(a, b, with_blur=True),
+    "squared tv": lambda a, b: unpaired.total_variation(a, squared=True),
+    "tv": lambda a, b: unpaired.total_variation(a, squared=False),
+    "cycle": lambda a, b: distances.l1(Renoiser(4, 1)(a), b),
+    "patch gan": lambda a, b: unpaired.lsgan(PatchDiscriminator(3, 4)(a), real=True),
+    "spectral gan": lambda a, b: unpaired.lsgan(SpectralDiscriminator(36)(a), real=True),
+    **{f"{form} vgg": perceptual(form) for form in ("published", "released", "study")},
+}
+
+
+@pytest.mark.parametrize("name", EVERY_LOSS)
+def test_gradients_are_finite_on_flat_black_identical_and_opposite_images(name, offline_vgg):
+    photo = torch.rand(1, 3, 36, 36)
+    flat, black = torch.full_like(photo, 0.5), torch.zeros_like(photo)
+    cases = [(flat, flat), (black, black), (photo, photo), (flat, photo), (photo, black), (photo, 1 - photo)]
+    # Both as one batch and one by one, since some losses normalise over the batch.
+    for output, target in [map(torch.cat, zip(*cases, strict=True)), *(() if "vgg" in name else cases)]:
+        output = output.clone().requires_grad_()
+        loss = EVERY_LOSS[name](output, target)
+        loss.backward()
+        assert loss.isfinite() and output.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("name", distances.LOSSES)
+def test_distance_grows_with_the_error(name):
+    target, error = torch.rand(2, 3, 40, 40), torch.randn(2, 3, 40, 40)
+    values = [distances.LOSSES[name](target + size * error, target) for size in (0, 0.02, 0.1)]
+    assert values[0] < values[1] < values[2]
+
+
+def test_released_frequency_loss_can_rise_as_the_error_shrinks():
+    error = torch.randn(1, 3, 32, 32)
+    assert distances.released_frequency(0.1 * error, 0 * error) > distances.released_frequency(
+        0.1 * error + 1, 0 * error
+    )
+    assert distances.released_frequency(0.001 * error, 0 * error) > 0.2
+
+
+def test_frequency_loss_is_equation_4():
+    a, b = torch.rand(2, 1, 3, 20, 27).double()
+    assert distances.frequency(a, b) == pytest.approx(np.log1p(np.abs(np.fft.fft2(a) - np.fft.fft2(b)).mean()))
+
+
+def test_padded_ssim_is_scikit_images_on_padded_images():
+    a = torch.rand(1, 3, 30, 41)
+    b = a + 0.2 * torch.randn_like(a)
+    padded = (np.pad(each[0].double().numpy(), [(0, 0), (5, 5), (5, 5)]) for each in (a, b))
+    wang = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 1, "channel_axis": 0}
+    assert 1 - structural.padded_ssim(a, b).item() == pytest.approx(structural_similarity(*padded, **wang), abs=1e-5)
+    assert structural.padded_ssim(a, b).item() == pytest.approx(stock_ssim(a, b).item(), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "deepest", "length"),
+    [("vgg19", False, 20), ("vgg19", True, 35), ("vgg16", False, 18), ("vgg16", True, 29)],
+)
+def test_vgg_ends_at_the_named_convolution(name, deepest, length):
+    with torch.device("meta"):
+        layers = vgg_layers(f"timm/{name}.tv_in1k", deepest)
+    assert len(layers) == length and layers[-1].out_channels == 512
+
+
+@pytest.mark.parametrize(("size", "window"), [((33, 47), 3), ((48, 48), 3), ((65, 96), 5), ((128, 97), 7)])
+def test_ssim_and_ms_ssim_are_pytorch_msssims(size, window):
+    a = torch.rand(2, 3, *size).double()
+    b = 0.9 * a + 0.1 * torch.randn_like(a)
+    assert abs(1 - structural.ssim(a, b) - pytorch_msssim.ssim(a, b, 1, win_size=7)) < 1e-4
+    assert abs(1 - structural.ms_ssim(a, b) - pytorch_msssim.ms_ssim(a, b, 1, win_size=window)) < 1e-4
+
+
+def name_of(loss):
+    return Autoencoder(loss=loss).loss
+
+
+SCALE = 1.0
+
+
+def helper(error):
+    return SCALE * error.abs().mean()
+
+
+def test_a_users_loss_is_renamed_by_anything_that_it_uses(monkeypatch):
+    def mine(output, target, power=1):
+        return helper(output - target) ** power
+
+    def scaled(factor):
+        return lambda output, target: factor * mine(output, target)
+
+    class Weighted(nn.Module):
+        def __init__(self, weight):
+            super().__init__()
+            self.register_buffer("weight", torch.tensor(weight))
+
+        def forward(self, output, target):
+            return self.weight * helper(output - target)
+
+    def names():
+        losses = mine, scaled(1), scaled(2), functools.partial(mine, power=2), Weighted(1.0), Weighted(2.0)
+        return [name_of(loss) for loss in losses]
+
+    before = names()
+    assert names() == before
+    monkeypatch.setitem(globals(), "SCALE", 2.0)
+    assert len({*before, *names()}) == 12
+
+
+def test_a_loss_with_no_source_is_refused():
+    with pytest.raises(StudyError, match="define it in a file or a notebook cell"):
+        name_of(eval("lambda output, target: output.mean()"))

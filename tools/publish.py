@@ -1,0 +1,125 @@
+"""`make publish`: bring the committed records, models, notebooks, tables and quoted figures up to date.
+
+It takes finished `cpu` runs from `out`, and never trains. It deletes the committed records that no notebook asks for.
+"""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import torch
+
+from denoise_lib import Study, StudyError, load
+from denoise_lib.models.model import SHIPPED
+from denoise_lib.runs.store import Store
+from denoise_lib.study.notebooks import all_notebooks, plan, read_notebook
+from denoise_lib.study.runner import run_notebooks
+
+ROOT = Path(__file__).parents[1]
+RESULTS = ROOT / "results"
+
+
+def publish_records(store: Store) -> None:
+    runs = {run.id: run for path in all_notebooks() for run in plan(path, {}, store).runs.values()}
+    folders = {name: found[1] for name, run in runs.items() if (found := store.find(run))}
+    if missing := sorted(runs.keys() - folders.keys()):
+        raise StudyError(f"Run `denoise run --profile cpu` first. Not finished: {', '.join(missing)}")
+    records = RESULTS / "records"
+    records.mkdir(parents=True, exist_ok=True)
+    for name, folder in folders.items():
+        if folder == store.out:
+            shutil.copy(folder / "records" / f"{name}.json", records)
+    for path in records.glob("*.json"):
+        if path.stem not in runs:
+            path.unlink()
+
+
+def publish_models(store: Store) -> None:
+    study = Study("cpu")
+    runs = {
+        "fdgan-awgn25": study.fdgan(study.task("gaussian", 25)),
+        "autoencoder-sidd": study.autoencoder(study.task("real")),
+    }
+    for name, run in runs.items():
+        if store.model_path(run).is_file():
+            load(store.model_path(run)).save(SHIPPED / f"{name}.safetensors", torch.float16)
+
+
+def publish_notebooks() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        run_notebooks([], {}, Path(folder))
+        for path in all_notebooks():
+            notebook = read_notebook(Path(folder, "notebooks", path.name))
+            del notebook.metadata["papermill"]  # it holds paths and timings
+            for cell in notebook.cells:
+                cell.metadata = {"tags": tags} if (tags := cell.metadata.get("tags")) else {}
+            nbformat.write(notebook, path)
+        for kind in ("tables", "figures"):
+            shutil.rmtree(RESULTS / kind, ignore_errors=True)
+            shutil.copytree(Path(folder, kind), RESULTS / kind)
+
+
+def markdown(table: pd.DataFrame) -> str:
+    rows = [list(table.columns), ["---"] * len(table.columns), *table.to_numpy().tolist()]
+    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in rows)
+
+
+def headline() -> pd.DataFrame:
+    table = pd.read_csv(RESULTS / "tables" / "benchmark.csv")
+    table = table[table.noise.isin(["gaussian25", "real"])].sort_values(["noise", "psnr"])
+    weights = {"none": "-", "released": "the authors' released"}
+    return pd.DataFrame(
+        {
+            "Test": table.dataset.map({"cbsd68": "CBSD68, sigma 25", "sidd_blocks": "SIDD test blocks"}),
+            "Method": table.method,
+            "Weights": [
+                weights.get(r.weights, f"ours, {r.train_seconds / 60:.0f} core-minutes") for r in table.itertuples()
+            ],
+            "PSNR (dB)": table.psnr.map("{:.2f}".format),
+            "SSIM": table.ssim.map("{:.3f}".format),
+        }
+    )
+
+
+def quoted_tables() -> dict[str, str]:
+    """The tables that documents hold between `<!-- table NAME -->` and `<!-- end -->`."""
+    benchmarks = {path.stem: pd.read_csv(path, dtype=str) for path in (RESULTS / "benchmarks").glob("*.csv")}
+    tables = {
+        name: table.drop(columns="commit").rename(columns=lambda c: c.replace("_", " "))
+        for name, table in benchmarks.items()
+    }
+    return {name: markdown(table) for name, table in (tables | {"headline": headline()}).items()}
+
+
+def with_current_tables(text: str) -> str:
+    tables = quoted_tables()
+    pattern = re.compile(r"<!-- table (\w+) -->.*?<!-- end -->", re.DOTALL)
+    return pattern.sub(lambda match: f"<!-- table {match[1]} -->\n{tables[match[1]]}\n<!-- end -->", text)
+
+
+def documents() -> list[Path]:
+    return [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def main() -> None:
+    store = Store.from_environment()
+    os.environ.update(DENOISE_PROFILE="cpu", DENOISE_REUSE_ONLY="1")
+    publish_records(store)
+    publish_models(store)
+    publish_notebooks()
+    if (store.out / "benchmarks").is_dir():
+        shutil.copytree(store.out / "benchmarks", RESULTS / "benchmarks", dirs_exist_ok=True)
+    for path in documents():
+        path.write_text(with_current_tables(path.read_text(encoding="utf-8")), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except StudyError as error:
+        sys.exit(str(error))
