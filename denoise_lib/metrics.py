@@ -33,5 +33,5 @@ def lfd(images: Tensor, references: Tensor) -> Tensor:
 def band_errors(images: Tensor, references: Tensor) -> Tensor:
     """The mean squared error in 8-bit levels, split between the bands of `BAND_EDGES`. A row sums to the MSE."""
     error = spectrum.power(255 * (images - references)).mean(1)
-    radius = spectrum.frequencies(*error.shape[-2:], device=error.device)
+    radius = spectrum.frequencies(error.shape[-2], error.shape[-1], error.device)
     return torch.stack([(error * ((radius >= lo) & (radius < hi))).mean((1, 2)) for lo, hi in pairwise(BAND_EDGES)], 1)

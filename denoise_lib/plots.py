@@ -47,12 +47,12 @@ def subplots(*grid: int, **options: Any) -> Any:
     return pyplot.subplots(*grid, **options)
 
 
-def show_image(axes: Axes, image: Tensor, caption: str = "", **options: Any) -> Any:
+def show_image(axes: Axes, image: Tensor, caption: str = "", interpolation: str = "nearest", **options: Any) -> Any:
     """A (C, H, W) or (H, W) image, with its caption underneath."""
     pixels = image.permute(1, 2, 0).clamp(0, 1) if image.ndim == 3 else image
     axes.set(xticks=[], yticks=[], xlabel=caption)
     axes.spines[:].set_visible(False)
-    return axes.imshow(pixels.numpy(), **{"interpolation": "nearest"} | options)
+    return axes.imshow(pixels.numpy(), interpolation=interpolation, **options)
 
 
 def panels(rows: Sequence[Mapping[str, Tensor]], credit: str) -> Figure:

@@ -2,7 +2,7 @@
 
 import hashlib
 from functools import partial
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import PositiveFloat
@@ -64,7 +64,7 @@ class ReleasedFdgan(Fixed):
     name: ClassVar[str] = "released-fdgan"
     weights: ClassVar[Weights] = "released"
 
-    trained_on: Literal["AWGN_sigma15", "AWGN_sigma25", "AWGN_sigma50", "SIDD"]
+    trained_on: Annotated[str, one_of("noise", ("AWGN_sigma15", "AWGN_sigma25", "AWGN_sigma50", "SIDD"))]
 
     @property
     def title(self) -> str:

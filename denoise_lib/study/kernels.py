@@ -55,7 +55,7 @@ class Kernels:
                 if sys.platform != "win32":  # sockets in a private folder cannot clash, as TCP ports can
                     self.transport, self.ip = "ipc", str(scratch / "socket")
 
-            async def start_kernel(self, **options: Any) -> None:
+            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
                 await super().start_kernel(**options, env={**os.environ, **environment})
                 started(self.provisioner.pid)  # type: ignore[union-attr]
 

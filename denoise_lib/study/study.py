@@ -3,7 +3,7 @@
 import os
 from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -36,7 +36,7 @@ class _Parameters(Settings):
 
 
 class _Recipe(Settings):
-    recipe: Literal["study", "published", "released"]
+    recipe: Annotated[str, one_of("recipe", fdgan.RECIPES)]
 
 
 class Study:

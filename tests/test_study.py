@@ -1,0 +1,158 @@
+"""The study as a whole: the `quick` profile from nothing, and the committed notebooks and results."""
+
+import os
+import re
+import sys
+from itertools import islice
+
+import nbformat
+import pandas as pd
+import pytest
+
+from denoise_lib import Study, load
+from denoise_lib.runs.record import Record
+from denoise_lib.runs.scoring import score
+from denoise_lib.study.notebooks import all_notebooks, find_notebook, plan, read_notebook
+from tests.helpers import CPU, ROOT, command, shell
+from tools import publish
+
+RECORDS = {path.stem: Record.read(path) for path in (ROOT / "results/records").glob("*.json")}
+NEEDS_DATA = pytest.mark.needs("cbsd432", "cbsd68", "sidd_blocks", "released_weights")
+
+
+def test_the_quick_study_trains_from_nothing_with_no_data(no_data, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
+    out = tmp_path / "out"
+    assert command("run", "--out", out) == 0
+    assert len(list(out.glob("notebooks/*.ipynb"))) == len(all_notebooks())
+    table = pd.read_csv(out / "tables/benchmark.csv")
+    assert set(table.dataset) == {"demo"} and set(table.profile) == {"quick"}
+    psnr = table.set_index(["method", "noise"]).psnr
+    (blur,) = map(Record.read, out.glob("records/blur-*"))
+    assert psnr["FDGAN-small", "gaussian25"] > blur.psnr + 0.5 > psnr["Noisy input", "gaussian25"] + 5
+    assert psnr["Autoencoder-small", "camera20"] > psnr["Noisy input", "camera20"] + 2
+    assert len(pd.read_csv(out / "tables/losses.csv")) == 6 and not no_data.exists()
+
+
+def test_the_committed_records_are_exactly_those_that_the_notebooks_ask_for(no_data, study):
+    wanted = {run.id for path in all_notebooks() for run in plan(path, {"profile": "cpu"}, study.store).runs.values()}
+    assert wanted == RECORDS.keys()
+
+
+def test_the_committed_tables_come_from_the_records_with_no_data(no_data, tmp_path):
+    assert command("run", "03", "06", "--profile", "cpu", "--out", tmp_path / "out") == 0
+    tables = [
+        {path.name: path.read_text() for path in folder.glob("tables/*")}
+        for folder in (tmp_path / "out", ROOT / "results")
+    ]
+    assert tables[0] == tables[1] and len(tables[0]) == 2
+
+
+def test_the_documents_quote_the_current_tables():
+    texts = [path.read_text(encoding="utf-8") for path in publish.documents()]
+    assert sum(text.count("<!-- table ") for text in texts) == len(publish.quoted_tables())
+    assert [publish.with_current_tables(text) for text in texts] == texts
+
+
+@pytest.mark.parametrize("path", all_notebooks(), ids=lambda path: path.stem)
+def test_committed_notebooks_are_executed_and_clean(path):
+    """nbval passes over a cell that has no execution count."""
+    cells = [cell for cell in read_notebook(path).cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert not [output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"]
+    assert "Profile cpu." in outputs[0].text and "NBVAL" not in path.read_text(encoding="utf-8")
+
+
+def nbval(*paths):
+    environment = os.environ | {"DENOISE_PROFILE": "cpu", "DENOISE_REUSE_ONLY": "1"}
+    return shell(
+        sys.executable,
+        "-m",
+        "pytest",
+        "--nbval",
+        "--nbval-current-env",
+        "-p",
+        "no:cacheprovider",
+        *paths,
+        env=environment,
+    )
+
+
+@NEEDS_DATA
+def test_nbval_reproduces_the_committed_outputs():
+    result = nbval(*all_notebooks())
+    cells = sum(cell.cell_type == "code" for path in all_notebooks() for cell in read_notebook(path).cells)
+    assert result.returncode == 0 and f"{cells} passed" in result.stdout, result.stdout[-5000:]
+
+
+def test_nbval_fails_on_a_figure_that_is_off_in_its_last_digit(tmp_path):
+    notebook = read_notebook(find_notebook("06"))
+    (output,) = [cell for cell in notebook.cells if cell.cell_type == "code"][-1].outputs
+    output.text = re.sub(r"\d(?= dB)", lambda digit: str((int(digit[0]) + 1) % 10), output.text, count=1)
+    nbformat.write(notebook, tmp_path / "changed.ipynb")
+    result = nbval(tmp_path / "changed.ipynb")
+    assert result.returncode == 1 and "1 failed" in result.stdout and "Cell outputs differ" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("method", "noise", "expected"),
+    [
+        # Measured outside this project's code, with other draws of the noise.
+        ("Noisy input", "gaussian15", 24.83),
+        ("Noisy input", "gaussian25", 20.53),
+        ("Noisy input", "gaussian50", 15.00),
+        ("Low-pass", "gaussian15", 25.94),
+        ("Low-pass", "gaussian25", 24.62),
+        ("Low-pass", "gaussian50", 21.49),
+        ("FDGAN", "gaussian25", 29.43),
+        ("FDGAN", "gaussian50", 26.08),
+        ("FFDNet", "gaussian15", 33.87),
+        ("FFDNet", "gaussian25", 31.22),
+        ("FFDNet", "gaussian50", 27.96),
+        ("Noisy input", "real", 24.33),
+        ("FDGAN", "real", 35.50),
+        ("Autoencoder", "real", 38.73),
+    ],
+)
+def test_records_agree_with_independent_figures(method, noise, expected):
+    (record,) = [each for each in RECORDS.values() if (each.method, each.noise) == (method, noise)]
+    assert record.psnr == pytest.approx(expected, abs=0.05)
+    if (method, noise) == ("FDGAN", "gaussian25"):
+        assert record.ssim == pytest.approx(0.8434, abs=0.003)
+
+
+def rescore(denoiser, run, count):
+    """Scores the first `count` images again, and compares each with its record."""
+    scores, recorded = score(denoiser, islice(run.task.pairs(), count)), RECORDS[run.id].scores
+    assert scores.psnr == pytest.approx(recorded.psnr[:count], abs=0.02)
+    assert scores.ssim == pytest.approx(recorded.ssim[:count], abs=5e-4)
+
+
+COUNTS = pytest.mark.parametrize("count", [4, pytest.param(None, marks=pytest.mark.slow, id="all")])
+
+
+@NEEDS_DATA
+@COUNTS
+@pytest.mark.parametrize(("noise", "sigma"), [("gaussian", 15), ("gaussian", 25), ("gaussian", 50), ("real", 25)])
+def test_fixed_methods_score_as_recorded(noise, sigma, count):
+    study = Study("cpu")
+    task = study.task(noise, sigma)
+    for run in (study.noisy_input(task), study.low_pass(task), *study.references(task).values()):
+        rescore(run.method.denoiser(task, CPU), run, count)
+
+
+@NEEDS_DATA
+@COUNTS
+@pytest.mark.parametrize(
+    ("name", "method", "noise", "floor"),
+    [("fdgan-awgn25", "fdgan", "gaussian", 27.5), ("autoencoder-sidd", "autoencoder", "real", 37.0)],
+)
+def test_shipped_models_score_as_recorded(name, method, noise, floor, count):
+    study, model = Study("cpu"), load(name)
+    run = getattr(study, method)(study.task(noise))
+    record = RECORDS[run.id]
+    assert model.config["run"] == run.id
+    assert record.psnr >= floor and record.train_seconds * record.provenance.threads <= 3600
+    rescore(model, run, count)
