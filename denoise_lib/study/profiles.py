@@ -48,8 +48,12 @@ SMALL_FDGAN = {
     "w_clean": 0.1,
     "w_texture": 0.1,
     "w_spectral": 0.02,
-    "w_vgg": 0.05,
-    "w_background": 0.5,
+    "w_cycle": 0.3,
+    "w_frequency": 0.03,
+    "w_ssim": 0.1,
+    "w_vgg": 0.01,
+    "w_background": 0.4,
+    "w_tv": 0.06,
 }
 SMALL_AUTOENCODER = {
     "width": 32,
@@ -70,7 +74,7 @@ PROFILES = {
         real={"real": Task(dataset="demo", noise=Noise(kind="camera", sigma=20))},
         references=shipped_for,
         sizes={
-            "fdgan": Size(SMALL_FDGAN | {"steps": 1000, "w_vgg": 0}, 0.08),
+            "fdgan": Size(SMALL_FDGAN | {"steps": 1600, "w_vgg": 0}, 0.08),
             "autoencoder": QUICK_AUTOENCODER,
             "loss_study": QUICK_AUTOENCODER,
         },
@@ -81,7 +85,7 @@ PROFILES = {
         real={"real": Task(dataset="sidd_blocks")},
         references=released_for,
         sizes={
-            "fdgan": Size(SMALL_FDGAN | {"steps": 20_000}, 0.1),
+            "fdgan": Size(SMALL_FDGAN | {"steps": 16_000, "average": 0.998}, 0.1),
             "autoencoder": Size(SMALL_AUTOENCODER | {"steps": 10_000}, 0.14),
             "loss_study": Size(SMALL_AUTOENCODER | {"steps": 2200}, 0.14),
         },
