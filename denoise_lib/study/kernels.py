@@ -83,6 +83,7 @@ class Kernels:
                     start_timeout=300,
                     kernel_manager_class=self._manager(Path(folder), environment),
                     coalesce_streams=True,
+                    extra_arguments=["--log-level=CRITICAL"],  # or a normal shutdown may log an interrupt
                 )
             except papermill.PapermillExecutionError as error:
                 cause = error.evalue if error.ename == "StudyError" else f"{error.ename}: {error.evalue}"
