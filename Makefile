@@ -18,6 +18,7 @@ test: $(READY)
 
 verify: $(READY)
 	$(BIN)/pytest -m slow
+	$(BIN)/python -m benchmarks.jobs
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.step

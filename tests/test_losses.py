@@ -133,6 +133,22 @@ def test_a_users_loss_is_renamed_by_anything_that_it_uses(monkeypatch):
     assert len({*before, *names()}) == 12
 
 
+def test_a_private_attribute_renames_a_loss():
+    class Smooth(nn.Module):
+        def __init__(self, eps):
+            super().__init__()
+            self._eps = eps
+
+    assert name_of(Smooth(0.1)) == name_of(Smooth(0.1)) != name_of(Smooth(0.2))
+
+
+def test_a_loss_that_changed_after_its_run_was_made_does_not_train(monkeypatch):
+    method = Autoencoder(loss=lambda output, target: helper(output - target), width=2)
+    monkeypatch.setitem(globals(), "SCALE", 2.0)
+    with pytest.raises(StudyError, match="has changed since"):
+        method.trainer(torch.device("cpu"))
+
+
 def test_a_loss_with_no_source_is_refused():
     with pytest.raises(StudyError, match="define it in a file or a notebook cell"):
         name_of(eval("lambda output, target: output.mean()"))

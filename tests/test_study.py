@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from denoise_lib import Study, load
+from denoise_lib.data.registry import data_folder
 from denoise_lib.runs.record import Record
 from denoise_lib.runs.scoring import score
 from denoise_lib.study.notebooks import all_notebooks, find_notebook, plan, read_notebook
@@ -66,7 +67,7 @@ def test_committed_notebooks_are_executed_and_clean(path):
 
 
 def nbval(*paths):
-    environment = os.environ | {"DENOISE_PROFILE": "cpu", "DENOISE_REUSE_ONLY": "1"}
+    environment = os.environ | {"DENOISE_PROFILE": "cpu", "DENOISE_REUSE_ONLY": "1", "DENOISE_DATA": str(data_folder())}
     return shell(
         sys.executable,
         "-m",

@@ -13,7 +13,7 @@ import pytest
 import denoise_lib
 from denoise_lib.study import sweep_report
 from denoise_lib.study.schedulers import shares
-from tests.helpers import DENOISE, command, notebook, wait_for
+from tests.helpers import DENOISE, command, notebook, printed, wait_for
 
 # Each execution leaves a file named after its point and kernel. It waits while `hold` exists, and fails on `fail-X`.
 PROBE = """
@@ -98,6 +98,14 @@ def test_a_training_sweep_from_a_yaml_grid_reports_its_records_scores(tmp_path, 
     runs = [study.fdgan(study.task("gaussian"), seed=seed, steps=3, lr=0.002) for seed in (0, 1)]
     assert summary.psnr.tolist() == [round(study.store.find(run)[0].psnr, 4) for run in runs]
     assert (study.store.out / "sweeps/02_fdgan_training/summary.png").is_file()
+
+
+def test_the_environments_profile_is_part_of_a_point(tmp_path, monkeypatch):
+    source = notebook(tmp_path / "n.ipynb", "profile = None\nx = 0", "print(profile)")
+    for profile in ("quick", "cpu"):
+        monkeypatch.setenv("DENOISE_PROFILE", profile)
+        summary = denoise_lib.sweep(source, {"x": [1]}, out=tmp_path / "out")
+        assert printed(tmp_path / "out/sweeps/n" / summary.notebook[0]) == f"{profile}\n"
 
 
 def test_the_plot_groups_seeds():

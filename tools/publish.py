@@ -16,8 +16,9 @@ import torch
 
 from denoise_lib import Study, StudyError, load
 from denoise_lib.models.model import SHIPPED
+from denoise_lib.runs.record import Record
 from denoise_lib.runs.store import Store
-from denoise_lib.study.notebooks import all_notebooks, plan, read_notebook
+from denoise_lib.study.notebooks import all_notebooks, find_notebook, plan, read_notebook
 from denoise_lib.study.runner import run_notebooks
 
 ROOT = Path(__file__).parents[1]
@@ -70,20 +71,16 @@ def markdown(table: pd.DataFrame) -> str:
 
 
 def headline() -> pd.DataFrame:
-    table = pd.read_csv(RESULTS / "tables" / "benchmark.csv")
-    table = table[table.noise.isin(["gaussian25", "real"])].sort_values(["noise", "psnr"])
-    weights = {"none": "-", "released": "the authors' released"}
-    return pd.DataFrame(
-        {
-            "Test": table.dataset.map({"cbsd68": "CBSD68, sigma 25", "sidd_blocks": "SIDD test blocks"}),
-            "Method": table.method,
-            "Weights": [
-                weights.get(r.weights, f"ours, {r.train_seconds / 60:.0f} core-minutes") for r in table.itertuples()
-            ],
-            "PSNR (dB)": table.psnr.map("{:.2f}".format),
-            "SSIM": table.ssim.map("{:.3f}".format),
-        }
-    )
+    tests = {("cbsd68", "gaussian25"): "CBSD68, sigma 25", ("sidd_blocks", "real"): "SIDD test blocks"}
+    runs = plan(find_notebook("06"), {"profile": "cpu"}, Store(RESULTS)).runs.values()
+    records = [Record.read(RESULTS / "records" / f"{run.id}.json") for run in runs]
+    rows = []
+    for each in sorted(records, key=lambda record: (record.dataset, record.psnr)):
+        minutes = each.train_seconds * each.provenance.threads / 60
+        weights = {"none": "-", "released": "released by its authors", "trained": f"ours, {minutes:.0f} core-minutes"}
+        if test := tests.get((each.dataset, each.noise)):
+            rows.append([test, each.method, weights[each.weights], f"{each.psnr:.2f}", f"{each.ssim:.3f}"])
+    return pd.DataFrame(rows, columns=["Test", "Method", "Weights", "PSNR (dB)", "SSIM"])
 
 
 def quoted_tables() -> dict[str, str]:

@@ -62,7 +62,7 @@ class File(Source):
 
 def data_folder() -> Path:
     """`DENOISE_DATA`, or else the user's cache."""
-    return Path(os.environ.get("DENOISE_DATA") or pooch.os_cache("denoise")).expanduser()
+    return Path(os.environ.get("DENOISE_DATA") or pooch.os_cache("denoise")).expanduser().resolve()
 
 
 @cache

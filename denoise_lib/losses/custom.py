@@ -64,13 +64,15 @@ def _describe(value: Any, within: tuple[int, ...] = ()) -> Any:
     if isinstance(value, type):
         if value.__module__ != "__main__" and _is_library(getattr(inspect.getmodule(value), "__file__", None)):
             return [value.__module__, value.__qualname__]
-        members = {name: each for name, each in vars(value).items() if callable(each) or not name.startswith("_")}
+        members = {
+            name: each for name, each in vars(value).items() if callable(each) or not name.startswith(("__", "_abc"))
+        }
         return inner([members, value.__bases__])
     if isinstance(value, staticmethod | classmethod):
         return inner(value.__func__)
     if isinstance(value, nn.Module):
-        public = {name: each for name, each in vars(value).items() if not name.startswith("_")}
-        return inner([type(value), public, dict(value.named_children()), value._parameters, value._buffers])
+        own = {name: vars(value)[name] for name in vars(value).keys() - vars(nn.Module()).keys()}
+        return inner([type(value), own, dict(value.named_children()), value._parameters, value._buffers])
     if inspect.isroutine(value):
         return value.__qualname__
     return inner([type(value), vars(value)]) if " at 0x" in repr(value) and hasattr(value, "__dict__") else repr(value)
@@ -94,4 +96,12 @@ LossName = Annotated[str, BeforeValidator(_name)]
 
 
 def loss_named(name: str) -> Loss:
-    return (LOSSES | _DEFINED)[name]
+    """The loss to train with. A user's must still be what it was when it was named."""
+    if name in LOSSES:
+        return LOSSES[name]
+    if _name(_DEFINED[name]) != name:
+        raise StudyError(
+            f"A value that the loss {name} uses has changed since its run was made. "
+            "Make the run again, or bind the value with functools.partial."
+        )
+    return _DEFINED[name]

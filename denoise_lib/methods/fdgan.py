@@ -103,6 +103,7 @@ class FdganTrainer(Trainer):
 
     def __init__(self, settings: Fdgan, device: torch.device) -> None:
         self.settings, self.weights, self.ssim = settings, settings.loss_weights, padded_ssim
+        self.extra = loss_named(settings.extra_loss) if settings.extra_loss else None
         patch_options = settings.discriminator_width, settings.discriminator_centre, settings.discriminator_gain
         # All networks are built whichever terms are on, so that runs with one seed start from the same weights.
         generators = nn.ModuleDict(
@@ -160,9 +161,9 @@ class FdganTrainer(Trainer):
             "background": lambda: background(denoised, noisy, settings.background_blur),
             "tv": lambda: total_variation(denoised, settings.squared_tv),
         }
-        if extra := settings.extra_loss:
+        if extra := self.extra:
             judged = renoised if settings.extra_on == "renoised" else denoised
-            terms[f"extra {extra}"] = lambda: loss_named(extra)(judged, noisy)
+            terms[f"extra {settings.extra_loss}"] = lambda: extra(judged, noisy)
         return adversarial | {name: term() for name, term in terms.items() if name in self.weights}
 
     def step(self, batch: Batch) -> dict[str, Tensor]:

@@ -1,5 +1,6 @@
 """Profiles: which data the notebooks use, and how far the methods are scaled down."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -98,3 +99,7 @@ PROFILES = {
         sizes={"fdgan": Size({}, 45), "autoencoder": Size({}, 22), "loss_study": Size({}, 22)},
     ),
 }
+
+
+def default_profile() -> str:
+    return os.environ.get("DENOISE_PROFILE") or "quick"

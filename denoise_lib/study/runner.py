@@ -26,7 +26,9 @@ def run_notebooks(
     """Each notebook gets those `parameters` that it declares. One that none declares is refused."""
     declared = {path: declared_parameters(path) for path in [find_notebook(name) for name in names] or all_notebooks()}
     check_names(parameters, list(dict.fromkeys(name for each in declared.values() for name in each)))
-    store = Store(output_folder(out, declared), not_before=time.time() if retrain else 0)
+    store = Store(
+        output_folder(out, declared), not_before=time.time() if retrain else Store.from_environment().not_before
+    )
     plans = [
         plan(path, {name: value for name, value in parameters.items() if name in own}, store)
         for path, own in declared.items()

@@ -23,7 +23,7 @@ from denoise_lib.runs.run import Run
 from denoise_lib.runs.store import Store
 from denoise_lib.settings import Settings, one_of
 from denoise_lib.study.parameters import check_injected_parameters
-from denoise_lib.study.profiles import PROFILES
+from denoise_lib.study.profiles import PROFILES, default_profile
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -47,7 +47,7 @@ class Study:
 
     def __init__(self, profile: str | None = None, seed: int = 0, n_seeds: int = 1, size: str | None = None) -> None:
         check_injected_parameters()
-        profile = (os.environ.get("DENOISE_PROFILE") or "quick") if profile is None else profile
+        profile = default_profile() if profile is None else profile
         given = _Parameters(profile=profile, size=profile if size is None else size, seed=seed, n_seeds=n_seeds)
         self.profile, self.seed, self.seeds = given.profile, given.seed, range(given.seed, given.seed + given.n_seeds)
         self._profile, self._sizes = PROFILES[given.profile], PROFILES[given.size].sizes

@@ -17,7 +17,8 @@ from denoise_lib.errors import StudyError
 from denoise_lib.runs.store import Store
 from denoise_lib.settings import digest
 from denoise_lib.study import schedulers, sweep_report
-from denoise_lib.study.notebooks import Plan, find_notebook, output_folder, plan, read_notebook
+from denoise_lib.study.notebooks import Plan, declared_parameters, find_notebook, output_folder, plan, read_notebook
+from denoise_lib.study.profiles import default_profile
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -73,6 +74,8 @@ def sweep(
     fixed = dict(parameters or {}) | ({"profile": profile} if profile else {})
     if twice := sorted(fixed.keys() & grid.keys()):
         raise StudyError(f"{twice[0]!r} is both swept and fixed.")
+    if "profile" in declared_parameters(path) and "profile" not in grid and not fixed.get("profile"):
+        fixed["profile"] = default_profile()  # here, since a worker's DENOISE_PROFILE may differ
     if jobs < 1 or (scheduler and jobs > 1):
         raise StudyError("Give either a number of jobs, 1 or more, or a scheduler.")
     store, source = Store(output_folder(Path(out), [path])), read_notebook(path)
