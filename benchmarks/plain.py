@@ -74,7 +74,7 @@ class PlainTrainer(FdganTrainer):
         grey_weights = random_grey_weights(noisy.device)
         real, fake = self.judge(clean, grey_weights), self.judge(denoised.detach(), grey_weights)
         judged = {f"d_{name}": lsgan(real[name], real=True) + lsgan(fake[name], real=False) for name in real}
-        descend(self.optimisers[1], torch.stack(list(judged.values())).sum())
+        descend(torch.stack(list(judged.values())).sum(), self.optimisers[1])
         losses = self.generator_losses(noisy, denoised, grey_weights)
-        descend(self.optimisers[0], torch.stack([self.weights[name] * loss for name, loss in losses.items()]).sum())
+        descend(torch.stack([self.weights[name] * loss for name, loss in losses.items()]).sum(), self.optimisers[0])
         return judged | losses

@@ -55,6 +55,14 @@ class Pool:
         return self.pixels[index].permute(0, 3, 1, 2).float() / self.levels
 
 
+def recoloured(batch: Batch, share: float) -> Batch:
+    """Scale each channel of a `share` of the pairs by its own gain, between 1/4 and 4, alike on both sides."""
+    noisy, clean = batch
+    chance, exposure, tint = torch.rand(len(noisy), 5, 1, 1, device=noisy.device).split([1, 1, 3], dim=1)
+    gain = torch.where(chance < share, 2 ** (3 * tint - 2 + exposure), 1)
+    return _batch((gain * noisy).clamp(max=1), (gain * clean).clamp(max=1))
+
+
 def _batch(noisy: Tensor, clean: Tensor) -> Batch:
     noisy, clean = (each.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last) for each in (noisy, clean))
     return noisy, clean

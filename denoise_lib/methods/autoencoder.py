@@ -6,19 +6,20 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from denoise_lib.data.pools import Batch
+from denoise_lib.data.pools import Batch, recoloured
 from denoise_lib.errors import StudyError
 from denoise_lib.losses.custom import LossName, loss_named
 from denoise_lib.losses.distances import psnr
 from denoise_lib.losses.structural import SMALLEST_MS_SSIM_SIDE
 from denoise_lib.methods.accelerate import accelerated
 from denoise_lib.methods.base import Schedule, Trained, Trainer, descend
+from denoise_lib.methods.muon import Muon
 from denoise_lib.models.model import build, channels_last
 
 RECIPES: dict[str, dict[str, Any]] = {
-    "published": {"optimiser": "adam", "lr": 1e-4},
-    "released": {"optimiser": "adamw", "lr": 2e-3},
-    "study": {"optimiser": "adamw", "lr": 2e-3},
+    "published": {"optimiser": "adam", "lr": 1e-4, "muon_lr": 0},
+    "released": {"optimiser": "adamw", "lr": 2e-3, "muon_lr": 0},
+    "study": {},
 }
 
 
@@ -42,6 +43,10 @@ class Autoencoder(Trained):
     optimiser: Literal["adam", "adamw"] = "adamw"
     lr: float = Field(default=2e-3, gt=0)
     weight_decay: float = Field(default=0.05, ge=0)
+    muon_lr: float = Field(default=0, ge=0)
+    """Above 0, Muon trains the hidden kernels at this rate, and `optimiser` the rest."""
+    recolour: float = Field(default=0, ge=0, le=1)
+    """The share of crops that get random colours. Nothing in the network makes it keep a colour that it never saw."""
 
     @model_validator(mode="after")
     def _patch_holds_five_scales(self) -> Self:
@@ -64,16 +69,22 @@ class Autoencoder(Trained):
 class AutoencoderTrainer(Trainer):
     def __init__(self, settings: Autoencoder, device: torch.device) -> None:
         self.loss_name, self.loss = settings.loss, loss_named(settings.loss)
-        self.networks = nn.ModuleDict({"denoiser": build(**settings.architecture)})
-        parameters = channels_last(self.networks, device).parameters()
-        self.denoise = accelerated(self.networks["denoiser"], settings.precision, device)
+        self.recolour = settings.recolour
+        network = channels_last(build(**settings.architecture), device)
+        self.networks = nn.ModuleDict({"denoiser": network})
+        self.denoise = accelerated(network, settings.precision, device)
+        kernels = [layer.weight for layer in network.modules() if isinstance(layer, nn.Conv2d)]
+        hidden = kernels[1:-1] if settings.muon_lr else []
+        rest = [each for each in network.parameters() if not any(each is kernel for kernel in hidden)]
         optimiser = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[settings.optimiser]
-        self.optimisers = [optimiser(parameters, settings.lr, weight_decay=settings.weight_decay, fused=True)]
+        self.optimisers = [optimiser(rest, settings.lr, weight_decay=settings.weight_decay, fused=True)]
+        if hidden:
+            self.optimisers.append(Muon(hidden, settings.muon_lr))
 
     def step(self, batch: Batch) -> dict[str, Tensor]:
-        noisy, clean = batch
+        noisy, clean = recoloured(batch, self.recolour) if self.recolour else batch
         output = self.denoise(noisy)
         loss = self.loss(output.contiguous(), clean.contiguous())
-        descend(self.optimisers[0], loss)
+        descend(loss, *self.optimisers)
         # Runs with different losses can only be compared on a common one.
         return {self.loss_name: loss, "batch_psnr": -psnr(output.detach(), clean)}

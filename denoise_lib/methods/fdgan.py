@@ -175,10 +175,10 @@ class FdganTrainer(Trainer):
         self.discriminators.requires_grad_(True)
         judged = self.discriminator_losses(denoised, clean, grey_weights)
         if judged:
-            descend(discriminator_optimiser, torch.stack(list(judged.values())).sum())
+            descend(torch.stack(list(judged.values())).sum(), discriminator_optimiser)
 
         self.discriminators.requires_grad_(False)
         losses = self.generator_losses(noisy, denoised, grey_weights)
         total = torch.stack([self.weights[name] * loss for name, loss in losses.items()]).sum()
-        descend(generator_optimiser, total)
+        descend(total, generator_optimiser)
         return judged | losses

@@ -63,6 +63,9 @@ SMALL_AUTOENCODER = {
     "batch": 4,
     "patch": 48,
     "flip": True,
+    "recolour": 0.5,
+    "muon_lr": 0.02,
+    "schedule": "linear",
     "warmup": 50,
     "average": 0.99,
 }
@@ -87,8 +90,8 @@ PROFILES = {
         references=released_for,
         sizes={
             "fdgan": Size(SMALL_FDGAN | {"steps": 16_000, "average": 0.998}, 0.1),
-            "autoencoder": Size(SMALL_AUTOENCODER | {"steps": 10_000}, 0.14),
-            "loss_study": Size(SMALL_AUTOENCODER | {"steps": 2200}, 0.14),
+            "autoencoder": Size(SMALL_AUTOENCODER | {"steps": 7000}, 0.14),
+            "loss_study": Size(SMALL_AUTOENCODER | {"steps": 1600}, 0.14),
         },
     ),
     "paper": Profile(
