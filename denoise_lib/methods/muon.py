@@ -1,0 +1,34 @@
+"""Muon (Jordan et al. 2024): momentum, orthogonalised, so that a layer learns in all its directions at one rate."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Wide matrices with their singular values brought near 1, by five Newton-Schulz steps."""
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
+    for _ in range(5):
+        gram = matrices @ matrices.mT
+        matrices = 3.4445 * matrices + (2.0315 * gram @ gram - 4.775 * gram) @ matrices
+    return matrices
+
+
+class Muon(torch.optim.Optimizer):
+    """For convolution kernels of one shape, updated as one batch. torch's own Muon takes only 2-D weights."""
+
+    def __init__(self, kernels: Iterable[Tensor], lr: float, momentum: float = 0.9, weight_decay: float = 0.01) -> None:
+        super().__init__(kernels, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        directions = []
+        for kernel in group["params"]:
+            state = self.state[kernel]
+            state["velocity"] = kernel.grad + group["momentum"] * state.get("velocity", 0)
+            directions.append((kernel.grad + group["momentum"] * state["velocity"]).flatten(1))
+        for kernel, update in zip(group["params"], orthogonalised(torch.stack(directions)), strict=True):
+            kernel.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.view(kernel.shape), alpha=group["lr"])
