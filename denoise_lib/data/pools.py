@@ -1,7 +1,8 @@
 """Training images, held as one tensor on the training device and cropped there per batch."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -15,6 +16,10 @@ Batch = tuple[Tensor, Tensor]
 TILE_SIDE = 512
 
 
+class Batches(Protocol):
+    def batch(self, count: int, side: int, flip: bool) -> Batch: ...
+
+
 def spread_tiles(image: Tensor, count: int) -> Iterator[Tensor]:
     """At most `count` tiles that do not overlap, spread over the whole image."""
     side = min(TILE_SIDE, *image.shape[1:])
@@ -24,7 +29,7 @@ def spread_tiles(image: Tensor, count: int) -> Iterator[Tensor]:
         yield grid[:, index // columns, index % columns]
 
 
-class Pool:
+class Pool(Sequence[Tensor]):
     """Images of any sizes as integers up to `levels`, laid end to end as rows of pixels."""
 
     def __init__(self, images: Iterable[Tensor], device: torch.device, levels: int = 255) -> None:
@@ -38,6 +43,14 @@ class Pool:
         self.levels, self.shortest_side = levels, int(sizes.min())
         self.pixels = torch.frombuffer(packed, dtype=dtype).view(-1, shapes[0][0]).to(device)
         self.sizes, self.starts = sizes.to(device), (areas.cumsum(0) - areas).to(device)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, index: int) -> Tensor:  # type: ignore[override]
+        """One whole image in [0, 1], on the CPU."""
+        (height, width), start = self.sizes[index].tolist(), int(self.starts[index])
+        return self.pixels[start : start + height * width].cpu().view(height, width, -1).permute(2, 0, 1) / self.levels
 
     def crops(self, count: int, side: int, flip: bool) -> Tensor:
         """Random crops in [0, 1], mirrored half of the time if `flip`."""
@@ -55,15 +68,20 @@ class Pool:
         return self.pixels[index].permute(0, 3, 1, 2).float() / self.levels
 
 
+def random_gains(images: Tensor, share: float) -> Tensor:
+    """For a `share` of the images, a gain for each channel between 1/4 and 4. For the others, 1."""
+    chance, exposure, tint = torch.rand(len(images), 5, 1, 1, device=images.device).split([1, 1, 3], dim=1)
+    return torch.where(chance < share, 2 ** (3 * tint - 2 + exposure), 1)
+
+
 def recoloured(batch: Batch, share: float) -> Batch:
-    """Scale each channel of a `share` of the pairs by its own gain, between 1/4 and 4, alike on both sides."""
+    """Give a `share` of the pairs random colours, alike on both sides."""
     noisy, clean = batch
-    chance, exposure, tint = torch.rand(len(noisy), 5, 1, 1, device=noisy.device).split([1, 1, 3], dim=1)
-    gain = torch.where(chance < share, 2 ** (3 * tint - 2 + exposure), 1)
-    return _batch((gain * noisy).clamp(max=1), (gain * clean).clamp(max=1))
+    gain = random_gains(noisy, share)
+    return as_batch((gain * noisy).clamp(max=1), (gain * clean).clamp(max=1))
 
 
-def _batch(noisy: Tensor, clean: Tensor) -> Batch:
+def as_batch(noisy: Tensor, clean: Tensor) -> Batch:
     noisy, clean = (each.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last) for each in (noisy, clean))
     return noisy, clean
 
@@ -76,7 +94,7 @@ class Unpaired:
     clean: Pool
 
     def batch(self, count: int, side: int, flip: bool) -> Batch:
-        return _batch(self.noisy.crops(count, side, flip), self.clean.crops(count, side, flip))
+        return as_batch(self.noisy.crops(count, side, flip), self.clean.crops(count, side, flip))
 
 
 @dataclass(frozen=True)
@@ -88,4 +106,4 @@ class Paired:
 
     def batch(self, count: int, side: int, flip: bool) -> Batch:
         crops = self.pool.crops(count, side, flip)
-        return _batch(self.noise.draw(crops), crops) if self.noise else _batch(*crops.chunk(2, dim=1))
+        return as_batch(self.noise.draw(crops), crops) if self.noise else as_batch(*crops.chunk(2, dim=1))

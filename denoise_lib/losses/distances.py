@@ -29,6 +29,15 @@ def l2(output: Tensor, target: Tensor) -> Tensor:
     return F.mse_loss(output, target)
 
 
+def rmse(output: Tensor, target: Tensor) -> Tensor:
+    """sqrt(MSE + 1e-5) per image, averaged, so that images with weak noise and with strong noise pull equally hard.
+
+    >>> rmse(torch.zeros(1, 3, 8, 8), torch.full((1, 3, 8, 8), 0.5))
+    tensor(0.5000)
+    """
+    return ((output - target).square().mean((1, 2, 3)) + 1e-5).sqrt().mean()
+
+
 def psnr(output: Tensor, target: Tensor) -> Tensor:
     """10 log10(MSE + 1e-8) per image, averaged: minus the PSNR, which stops at 80 dB.
 
@@ -65,6 +74,7 @@ def released_frequency(output: Tensor, target: Tensor) -> Tensor:
 LOSSES: dict[str, Loss] = {
     "l1": l1,
     "l2": l2,
+    "rmse": rmse,
     "psnr": psnr,
     "ssim": ssim,
     "ms-ssim": ms_ssim,

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from denoise_lib.data.pools import Batch
+from denoise_lib.data.pools import Batch, Batches
 from denoise_lib.data.registry import File
 from denoise_lib.data.tasks import Task
 from denoise_lib.methods.accelerate import Precision
@@ -66,6 +66,8 @@ class Trained(Method):
 
     weights: ClassVar[Weights] = "trained"
     paired: ClassVar[bool]
+    validate_every: ClassVar[int] = 1
+    """Rows of the history between validation scores."""
 
     steps: int = Field(gt=0)
     batch: int = Field(gt=0)
@@ -83,6 +85,10 @@ class Trained(Method):
 
     @abstractmethod
     def trainer(self, device: torch.device) -> Trainer: ...
+
+    def batches(self, task: Task, device: torch.device) -> Batches:
+        """What the method trains on. This is seeded and timed, and is done again when a run resumes."""
+        return task.paired(device) if self.paired else task.unpaired(device)
 
 
 def descend(loss: Tensor, *optimisers: torch.optim.Optimizer) -> None:

@@ -1,6 +1,6 @@
 """Muon (Jordan et al. 2024): momentum, orthogonalised, so that a layer learns in all its directions at one rate."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -17,18 +17,20 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """For convolution kernels of one shape, updated as one batch. torch's own Muon takes only 2-D weights."""
+    """For convolution kernels. Those of one shape are updated as one batch. torch's own Muon takes only 2-D weights."""
 
-    def __init__(self, kernels: Iterable[Tensor], lr: float, momentum: float = 0.9, weight_decay: float = 0.01) -> None:
-        super().__init__(kernels, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
+    def __init__(self, kernels: Sequence[Tensor], lr: float, momentum: float = 0.9, weight_decay: float = 0.01) -> None:
+        shapes = dict.fromkeys(kernel.shape for kernel in kernels)
+        groups = [{"params": [kernel for kernel in kernels if kernel.shape == shape]} for shape in shapes]
+        super().__init__(groups, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        (group,) = self.param_groups
-        directions = []
-        for kernel in group["params"]:
-            state = self.state[kernel]
-            state["velocity"] = kernel.grad + group["momentum"] * state.get("velocity", 0)
-            directions.append((kernel.grad + group["momentum"] * state["velocity"]).flatten(1))
-        for kernel, update in zip(group["params"], orthogonalised(torch.stack(directions)), strict=True):
-            kernel.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.view(kernel.shape), alpha=group["lr"])
+        for group in self.param_groups:
+            directions, rate = [], group["lr"]
+            for kernel in group["params"]:
+                state = self.state[kernel]
+                state["velocity"] = kernel.grad + group["momentum"] * state.get("velocity", 0)
+                directions.append((kernel.grad + group["momentum"] * state["velocity"]).flatten(1))
+            for kernel, update in zip(group["params"], orthogonalised(torch.stack(directions)), strict=True):
+                kernel.mul_(1 - rate * group["weight_decay"]).sub_(update.view(kernel.shape), alpha=rate)

@@ -1,4 +1,4 @@
-"""A small U-Net that does all its work at half and quarter resolution, which makes it fast on a CPU."""
+"""A small U-Net that does all its work at half resolution or less, which makes it fast on a CPU."""
 
 from torch import Tensor, nn
 
@@ -12,26 +12,39 @@ class Block(nn.Module):
         self.first, self.second = conv3(width, width), zeroed(conv3(width, width))
 
     def forward(self, features: Tensor) -> Tensor:
-        return features + self.second(self.first(features).relu())
+        return self.second(self.first(features).relu_()).add_(features)
+
+
+class Level(nn.Sequential):
+    """Adds what `blocks` blocks find at half the resolution. A third level of `bottom` channels sits amid them."""
+
+    def __init__(self, outer: int, width: int, blocks: int, bottom: int = 0) -> None:
+        down, inner = nn.Conv2d(outer, width, 2, stride=2), list[nn.Module](Block(width) for _ in range(blocks))
+        if bottom:
+            inner.insert(1, Level(width, bottom, blocks=1))
+        super().__init__(down, *inner, nn.ConvTranspose2d(width, outer, 2, stride=2))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + super().forward(features)
 
 
 class UNet(nn.Module):
-    """Predicts a correction to a 3x3 blur of its input.
+    """Predicts a correction to its input or, with `blur`, to a 3x3 blur of it.
 
     An unpaired GAN that starts from the identity is held there by its cycle loss. One that starts from a blur is not.
     """
 
-    def __init__(self, width: int = 32) -> None:
+    def __init__(
+        self, width: int = 32, deep: int = 0, bottom: int = 0, blur: bool = True, centre: float = 0.5, gain: float = 4
+    ) -> None:
         super().__init__()
-        deep = width * 3 // 2
+        self.stride, self.blur, self.centre, self.gain = 8 if bottom else 4, blur, centre, gain
         self.head = nn.Sequential(nn.PixelUnshuffle(2), conv3(12, width), Block(width))
-        self.middle = nn.Sequential(
-            nn.Conv2d(width, deep, 2, stride=2), Block(deep), Block(deep), nn.ConvTranspose2d(deep, width, 2, stride=2)
-        )
+        self.middle = Level(width, deep or width * 3 // 2, 2, bottom)
         self.tail = nn.Sequential(Block(width), zeroed(conv3(width, 12)), nn.PixelShuffle(2))
 
     def forward(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
-        features = self.head(4 * (pad_to_multiple(images, 4) - 0.5))
-        correction = self.tail(features + self.middle(features)) / 4
-        return binomial_blur(images) + correction[..., :height, :width]
+        features = self.head(self.gain * (pad_to_multiple(images, self.stride) - self.centre))
+        correction = self.tail(self.middle(features)) / self.gain
+        return (binomial_blur(images) if self.blur else images) + correction[..., :height, :width]

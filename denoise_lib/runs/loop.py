@@ -76,10 +76,12 @@ def train(
     method: Trained, task: Task, seed: int, checkpoint: Path, device: torch.device, not_before: float = 0
 ) -> tuple[Model, Progress]:
     """Train to the end, going on from `checkpoint` if it was saved after the time `not_before`."""
-    data = task.paired(device) if method.paired else task.unpaired(device)
     validate = _validator(task)
     log_at = {math.ceil(method.steps * row / HISTORY_ROWS) for row in range(1, HISTORY_ROWS + 1)}
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        clock = time.perf_counter()
+        torch.manual_seed(derive_seed(seed, "data"))
+        data = method.batches(task, device)
         torch.manual_seed(derive_seed(seed, "weights"))
         state = State.initial(method.trainer(device))
         trainer, model = state.trainer, Model(state.averaged, {"architecture": method.architecture}).eval()
@@ -87,7 +89,7 @@ def train(
         if saved_progress(checkpoint, not_before):
             state.restore(checkpoint)
         start = state.progress.step
-        clock = saved = time.perf_counter()
+        saved = time.perf_counter()
         pending: list[dict[str, Tensor]] = []
         bar = tqdm(range(start, method.steps), method.title, method.steps, initial=start, unit="step", mininterval=2)
         for step in bar:
@@ -107,7 +109,9 @@ def train(
                     f"Training diverged: the gradient of {', '.join(losses)} is not finite at step {done}."
                 )
             if done in log_at:
-                row = {name: fmean(each[name] for each in unlogged) for name in losses} | validate(model)
+                row = {name: fmean(each[name] for each in unlogged) for name in losses}
+                if (len(history) + 1) % method.validate_every == 0 or done == method.steps:
+                    row |= validate(model)
                 history, unlogged = [*history, {"step": done} | row], []
                 bar.set_postfix({name: f"{value:.2f}" for name, value in row.items() if "_psnr" in name}, False)
             now = time.perf_counter()

@@ -49,12 +49,12 @@ SMALL_FDGAN = {
     "w_clean": 0.1,
     "w_texture": 0.1,
     "w_spectral": 0.02,
-    "w_cycle": 0.3,
-    "w_frequency": 0.03,
+    "w_cycle": 0.5,
+    "w_frequency": 0.05,
     "w_ssim": 0.1,
-    "w_vgg": 0.01,
-    "w_background": 0.4,
-    "w_tv": 0.06,
+    "w_vgg": 0.002,
+    "w_background": 0.5,
+    "w_tv": 0.1,
 }
 SMALL_AUTOENCODER = {
     "width": 32,
@@ -89,7 +89,7 @@ PROFILES = {
         real={"real": Task(dataset="sidd_blocks")},
         references=released_for,
         sizes={
-            "fdgan": Size(SMALL_FDGAN | {"steps": 16_000, "average": 0.998}, 0.1),
+            "fdgan": Size(SMALL_FDGAN | {"steps": 4000, "average": 0.995}, 0.1),
             "autoencoder": Size(SMALL_AUTOENCODER | {"steps": 7000}, 0.14),
             "loss_study": Size(SMALL_AUTOENCODER | {"steps": 1600}, 0.14),
         },

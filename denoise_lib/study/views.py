@@ -101,7 +101,7 @@ def curves(records: Mapping[str, Record], panels: Mapping[str, Sequence[str]], l
         for label, record in records.items():
             history = pd.DataFrame(record.history).set_index("step").filter(items=columns)
             for column in history:
-                axes.plot(history[column], label=label if len(records) > 1 else column)
+                axes.plot(history[column].dropna(), label=label if len(records) > 1 else column)
         axes.set(xlabel="Step", ylabel=title, yscale="log" if title in log else "linear")
         if len(axes.lines) > 1:
             axes.legend(ncols=2)

@@ -1,0 +1,47 @@
+"""Simpler ways to get training noise from a noisy pool, against which the fitted noise model is judged."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from skimage.restoration import estimate_sigma
+from torch import Tensor
+
+from denoise_lib.errors import StudyError
+
+
+def _stored(images: Tensor, levels: int) -> Tensor:
+    return (images.clamp(0, 1) * levels).round() / levels
+
+
+def white_noise(noisy: Sequence[Tensor], levels: int) -> Callable[[Tensor], Tensor]:
+    """White Gaussian noise at the level that Donoho and Johnstone's wavelet estimator finds in one of the images."""
+    sigmas = torch.tensor([np.mean(estimate_sigma(image.numpy(), channel_axis=0)) for image in noisy]).float()
+
+    def draw(clean: Tensor) -> Tensor:
+        chosen = sigmas.to(clean.device)[torch.randint(len(sigmas), (len(clean), 1, 1, 1), device=clean.device)]
+        return _stored(clean + chosen * torch.randn_like(clean), levels)
+
+    return draw
+
+
+def flat_patch_noise(noisy: Sequence[Tensor], side: int, device: torch.device) -> Callable[[Tensor], Tensor]:
+    """The flattest twentieth of the noisy patches, less their means, as GCBD (Chen et al. 2018) begins.
+
+    A patch is flat where its sixteen parts agree in mean and in spread, relative to that spread.
+    """
+    patches, scores = [], []
+    for image in noisy:
+        cut = image.unfold(1, side, side // 2).unfold(2, side, side // 2).flatten(1, 2).transpose(0, 1)
+        parts = cut.unfold(2, side // 4, side // 4).unfold(3, side // 4, side // 4).flatten(4).flatten(2, 3)
+        spread, mean = torch.std_mean(parts, dim=3)
+        score = ((mean.std(2) + spread.std(2)) / spread.mean(2)).mean(1).nan_to_num(torch.inf)
+        best = score.argsort()[: len(score) // 4 + 1]
+        patches.append(cut[best])
+        scores.append(score[best])
+    every = torch.cat(scores)
+    if not every.isfinite().any():
+        raise StudyError("The noisy images show no noise to cut out.")
+    bank = torch.cat(patches)[every.argsort()[: len(every) // 5 + 1]]
+    bank = (bank - bank.mean((2, 3), keepdim=True)).to(device)
+    return lambda clean: (clean + bank[torch.randint(len(bank), (len(clean),), device=device)]).clamp(0, 1)

@@ -1,0 +1,94 @@
+"""The flattest patches of a pool, and their spectra: the evidence from which a noise model is fitted."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from denoise_lib.errors import StudyError
+from denoise_lib.spectrum import frequencies
+
+SIDE, GRID = 32, 64
+"""Patches are SIDE pixels wide. A model's spectrum is evaluated on a finer grid of GRID x GRID frequencies."""
+CANDIDATES, BRIGHTNESS_BINS, MOST_CLIPPED = 30_000, 5, 0.45
+DIRECTIONS = ((1, 1, 1), (1, -1, 0), (0, 1, -1), (1, 0, -1), (1, 0, 0), (0, 0, 1))
+"""The power along six directions in colour space fixes all variances and covariances of the channels."""
+WINDOW = torch.outer(*[torch.hann_window(SIDE + 2, periodic=False)[1:-1]] * 2)
+RADIUS = torch.fft.ifftshift(frequencies(SIDE, SIDE))[:, : SIDE // 2 + 1].flatten()[1:].float()
+"""The frequency of each bin that `periodogram` returns."""
+
+
+def directions(channels: int) -> Tensor:
+    return F.normalize(torch.tensor(DIRECTIONS).float(), dim=1) if channels == 3 else torch.ones(1, 1)
+
+
+def periodogram(patches: Tensor) -> Tensor:
+    """The windowed power in each bin of half the spectrum, without the mean. White noise lies at its variance."""
+    tapered = WINDOW * (patches - (WINDOW * patches).sum((-2, -1), keepdim=True) / WINDOW.sum())
+    bins = torch.fft.fft2(tapered)[..., : SIDE // 2 + 1] if tapered.is_complex() else torch.fft.rfft2(tapered)
+    return (bins.real.square() + bins.imag.square()).flatten(-2)[..., 1:] / WINDOW.square().sum()
+
+
+def colour_periodogram(patches: Tensor) -> Tensor:
+    return periodogram(torch.einsum("dc,nchw->ndhw", directions(patches.shape[1]), patches))
+
+
+def leakage() -> Tensor:
+    """The matrix that takes a flattened spectrum on the fine grid to the periodogram that it gives on average."""
+    waves = torch.exp(2j * math.pi * torch.outer(torch.arange(GRID) - GRID // 2, torch.arange(SIDE)) / GRID)
+    return periodogram(waves[:, None, :, None] * waves[:, None, :]).flatten(0, 1) / GRID**2
+
+
+def _cut(image: Tensor, count: int) -> Tensor:
+    """At most `count` patches spread over an image. They overlap by half only where there would be too few."""
+    stride = SIDE if image[0].numel() >= count * SIDE**2 / 2 else SIDE // 2
+    grid = image.unfold(1, SIDE, stride).unfold(2, SIDE, stride).permute(1, 2, 0, 3, 4)
+    chosen = torch.randperm(len(grid) * grid.shape[1])[:count]
+    return grid[chosen // grid.shape[1], chosen % grid.shape[1]]
+
+
+def _roughness(patches: Tensor) -> Tensor:
+    """The mean log power. Every frequency has one vote, so a patch is not called flat just for a calm draw of noise."""
+    return (periodogram(patches.mean(1)) + 1e-12).log().mean(1)
+
+
+@dataclass(frozen=True)
+class Patches:
+    pixels: Tensor
+    image: Tensor
+    """The index of the image that each patch comes from."""
+
+    def __getitem__(self, index: Tensor) -> "Patches":
+        return Patches(self.pixels[index], self.image[index])
+
+
+def flattest(images: Sequence[Tensor], count: int) -> Patches:
+    """Up to `count` patches: the flattest of each image at each brightness, unless they are blank or mostly clipped."""
+    groups: list[tuple[Tensor, int]] = []
+    for index, image in enumerate(images):
+        patches = _cut(image, math.ceil(CANDIDATES / max(10, len(images))))
+        clipped = ((patches == 0) | (patches == 1)).float().mean((2, 3)).amax(1)
+        blank = (patches.diff(dim=2) == 0).all(1).float().mean((1, 2))
+        patches = patches[(clipped < MOST_CLIPPED) & (blank < 0.9)]
+        bins = (patches.mean((1, 2, 3)) * BRIGHTNESS_BINS).long()
+        for each in bins.unique():
+            group = patches[bins == each]
+            groups.append((group[_roughness(group).argsort()[: min(count, math.ceil(len(group) / 3))]], index))
+    if not groups:
+        raise StudyError("The noisy images show no noise to fit: they are blank, or mostly pure black and white.")
+    # Each group gives up the same share, from its flat end.
+    rank = torch.cat([(torch.arange(len(group)) + 0.5) / len(group) for group, _ in groups])
+    image = torch.cat([torch.full((len(group),), index) for group, index in groups])
+    return Patches(torch.cat([group for group, _ in groups]), image)[rank.argsort(stable=True)[:count]]
+
+
+def content_ladder(images: Sequence[Tensor], rungs: int = 10) -> Tensor:
+    """Log spectra of clean patches, (directions, bins, rungs + 2), from blank through flat to textured."""
+    patches = torch.cat([_cut(image, math.ceil(3000 / len(images))) for image in images])
+    power = colour_periodogram(patches)
+    order = power[:, 0].mean(1).argsort()
+    ladder = torch.stack([power[part].mean(0) for part in order.chunk(rungs)], -1).add(1e-14).log()
+    return torch.cat([ladder[..., :1] - 4, ladder[..., :1] - 2, ladder], -1)

@@ -1,0 +1,103 @@
+"""The noise that spectral matching fits: filtered white noise, mixed between channels and scaled by brightness."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from denoise_lib.spectrum import frequencies
+
+RADII = (0, 0.016, 0.031, 0.047, 0.0625, 0.094, 0.125, 0.19, 0.25, 0.35, 0.5, 0.71)
+"""The frequencies, in cycles per pixel, at which a radial spectrum has its knots."""
+DETAIL_KNOTS, STRIPE_KNOTS, BRIGHTNESS_KNOTS = 33, 5, 9
+OPPONENT = ((1, 1, 1), (1, 0, -1), (1, -2, 1))
+
+
+def interpolated(knots: Tensor, positions: Tensor) -> Tensor:
+    """Values (..., K) joined by straight lines, at fractional `positions` from 0 to K - 1."""
+    positions = positions.clamp(0, knots.shape[-1] - 1)
+    below = positions.detach().long().clamp(max=knots.shape[-1] - 2)
+    return torch.lerp(knots[..., below], knots[..., below + 1], positions - below)
+
+
+class NoiseModel(nn.Module):
+    """noisy = clip(clean^gamma + gain(clean) * mixing @ fields)^(1 / gamma), rounded to 1 / `levels`.
+
+    Each of the `channels` fields is Gaussian, with its own two-dimensional spectrum. Noise that is symmetric before a
+    camera's gamma curve is skewed after it, and darkens the image on average; `gamma` models that. Each of the `images`
+    departs a little from the shared parameters, and a draw imitates one of them, chosen by its `share`.
+    """
+
+    gamma: Tensor
+    share: Tensor
+    radii: Tensor
+
+    def __init__(self, channels: int, images: int, levels: int = 255) -> None:
+        super().__init__()
+        self.channels, self.levels = channels, levels
+        self.register_buffer("gamma", torch.ones(()))
+        self.register_buffer("share", torch.ones(images))
+        self.register_buffer("radii", torch.tensor(RADII), persistent=False)
+        self.mixing = nn.Parameter(F.normalize(torch.tensor(OPPONENT).float()[:channels, :channels], dim=1).T.clone())
+        self.radial = nn.Parameter(torch.zeros(channels, len(RADII)))
+        self.detail = nn.Parameter(torch.zeros(channels, DETAIL_KNOTS, DETAIL_KNOTS))
+        self.stripes = nn.Parameter(torch.zeros(2, channels, STRIPE_KNOTS))
+        self.curve = nn.Parameter(torch.zeros(BRIGHTNESS_KNOTS))
+        self.crosstalk = nn.Parameter(torch.zeros(()))
+        widths = {"level": 1, "slope": 1, "tint": channels, "field": channels, "tilt": channels}
+        self.each = nn.ParameterDict({name: torch.zeros(images, width) for name, width in widths.items()})
+
+    def log_power(self, height: int, width: int) -> Tensor:
+        """The fields' centred spectra without their stripes: a radial curve plus a departure in each direction."""
+        radius = frequencies(height, width, self.radii.device).float()
+        below = torch.bucketize(radius, self.radii[1:-1])
+        radial = interpolated(self.radial, below + (radius - self.radii[below]) / self.radii.diff()[below])
+        rows, columns = (2 * (torch.arange(n, device=radius.device) - n // 2) / n for n in (height, width))
+        grid = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1)
+        return (
+            radial + F.grid_sample((self.detail + self.detail.flip(1, 2))[None] / 2, grid[None], align_corners=True)[0]
+        )
+
+    def power(self, height: int, width: int) -> Tensor:
+        """The fields' centred spectra. Noise that is constant along rows or columns is a line through the centre."""
+        rows, columns = ((torch.arange(n, device=self.radii.device) - n // 2).abs() / n for n in (height, width))
+        by_row, by_column = (
+            interpolated(knots, 2 * (STRIPE_KNOTS - 1) * axis).exp()
+            for knots, axis in zip(self.stripes, (rows, columns), strict=True)
+        )
+        stripes = width * by_row[:, :, None] * (columns == 0) + height * by_column[:, None] * (rows == 0)[:, None]
+        return self.log_power(height, width).exp() + stripes
+
+    def gain(self, clean: Tensor, image: Tensor) -> Tensor:
+        """The noise's scale at each pixel of (B, C, H, W) images. It follows the channel's value and their mean."""
+        brightness = clean + self.crosstalk * (clean.mean(1, keepdim=True) - clean)
+        level, slope, tint = (self.each[name][image, :, None, None] for name in ("level", "slope", "tint"))
+        return (
+            interpolated(self.curve, brightness * (BRIGHTNESS_KNOTS - 1)) + level + tint + slope * (brightness - 0.4)
+        ).exp()
+
+    def reshaping(self, radius: Tensor, image: Tensor) -> Tensor:
+        """What each image multiplies the fields' power by at the frequencies `radius`, as (B, C, len(radius))."""
+        return (2 * self.each["field"][image, :, None] + self.each["tilt"][image, :, None] * (4 * radius - 1)).exp()
+
+    @torch.no_grad()
+    def draw(self, clean: Tensor, image: Tensor | None = None) -> Tensor:
+        """Noisy copies of (B, C, H, W) images, with fresh noise at every call."""
+        count, _, height, width = clean.shape
+        if image is None:
+            image = torch.searchsorted(
+                self.share.cumsum(0)[:-1], torch.rand(count, device=clean.device) * self.share.sum()
+            )
+        radius = frequencies(height, width, clean.device).float().flatten()
+        power = self.power(height, width) * self.reshaping(radius, image).view(clean.shape)
+        amplitude = torch.fft.ifftshift(power, dim=(-2, -1))[..., : width // 2 + 1].sqrt()
+        fields = torch.fft.irfft2(
+            amplitude * torch.fft.rfft2(torch.randn(clean.shape, device=clean.device)), (height, width)
+        )
+        gain, signal = self.gain(clean, image), clean**self.gamma
+        std = gain * (power.mean((2, 3)) @ self.mixing.square().T).sqrt()[..., None, None]
+        # A gamma well above 1 marks a camera. Its photon noise is symmetric in the 2/3 power of the light, which is the
+        # domain that was fitted, but unbiased in the light itself. That lowers its mean here by variance / (4 signal).
+        offset = (2 * self.gamma - 2).clamp(0, 1) * std.square() / (4 * signal.maximum(std / 2) + 1e-12)
+        noise = gain * torch.einsum("cj,bjhw->bchw", self.mixing, fields) - offset
+        noisy = (signal + noise).clamp(0, 1) ** (1 / self.gamma)
+        return (noisy * self.levels).round() / self.levels
