@@ -6,29 +6,22 @@ from functools import cache
 from pathlib import Path
 
 import pydicom
-import torch
 from pydicom.errors import InvalidDicomError
 from torch import Tensor
 
+from denoise_lib.data.ct import LEVELS, WINDOW, read_slice
 from denoise_lib.data.local import LocalFile, find
 from denoise_lib.data.sources import Item, Splits
 from denoise_lib.errors import StudyError
 
-AIR, LEVELS = -1024, 4096
-WINDOW = ((-160 - AIR) / LEVELS, (240 - AIR) / LEVELS)
+CREDIT = "Mayo Clinic and AAPM, McCollough"
 SERIES = re.compile(r"(quarter|full)_([13])mm|.*\b(low|full)[ _]dose[ _]images\b.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Slice(LocalFile):
     def load(self) -> Tensor:
-        """One channel of (HU + 1024) / 4096. Padding below air is clipped."""
-        try:
-            file = pydicom.dcmread(self.location)
-            units = torch.from_numpy(file.pixel_array * float(file.RescaleSlope) + float(file.RescaleIntercept))
-        except (InvalidDicomError, AttributeError, ValueError) as error:
-            raise StudyError(f"{self.location} is damaged, or is not a CT slice.") from error
-        return ((units[None] - AIR) / LEVELS).clamp(0, 1).float()
+        return read_slice(self.location)
 
 
 @cache
@@ -72,5 +65,4 @@ def splits() -> Splits:
     noisy, clean, test = (
         [item for group in part for item in group] for part in (groups[:kept:2], groups[1:kept:2], groups[kept:])
     )
-    credit = "Mayo Clinic and AAPM, McCollough"
-    return Splits("Mayo CT", credit, noisy + clean, noisy, clean, test, levels=LEVELS, window=WINDOW)
+    return Splits("Mayo CT", CREDIT, noisy + clean, noisy, clean, test, levels=LEVELS, window=WINDOW)

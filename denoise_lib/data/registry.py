@@ -18,6 +18,9 @@ SOURCES = {
     "cbsd68": "68 test photographs. BSDS500, Martin et al.; non-commercial research and education",
     "kodak24": "24 test photographs. Kodak; unrestricted, according to the mirror",
     "sidd_blocks": "320 pairs with real phone noise. SIDD, Abdelhamed et al.; MIT",
+    "polyu": "100 test pairs with real camera noise. Xu et al., The Hong Kong Polytechnic University; non-commercial",
+    "ct_tcga": "40 training CT slices. TCGA-LUAD and LUSC through TCIA; CC BY 3.0, according to the mirror",
+    "mayo_sample": "5 test pairs of low-dose CT. Mayo Clinic and AAPM, McCollough; a mirror that states no licence",
     "released_weights": "The authors' FDGAN and FFDNet (no licence stated) and autoencoder (GPL-3.0)",
 }
 

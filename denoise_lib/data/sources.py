@@ -96,3 +96,7 @@ class Splits:
     """The range of values that is scored."""
     tiles: int | None = None
     """To bound memory, training keeps only this many tiles of each image."""
+
+    @property
+    def modality(self) -> str:
+        return "ct" if self.levels > 255 else "photograph"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from denoise_lib.data import full_sets, mayo
+from denoise_lib.data import ct, full_sets, mayo
 from denoise_lib.data.registry import files_of, registry
 from denoise_lib.data.sources import Bundled, Item, Splits
 from denoise_lib.settings import digest
@@ -48,6 +48,30 @@ def _sidd_tuning() -> Splits:
     return Splits("SIDD scene 7", full_sets.SIDD_CREDIT, noisy + clean, noisy, clean, held_out, held_out)
 
 
+def _ct_splits(test_on_mayo: bool) -> Splits:
+    """Trains on TCGA slices, one per patient, with simulated low dose. The Mayo sample has a real scanner's noise."""
+    files = sorted(files_of("ct_tcga"), key=lambda file: digest(file.path))
+    slices = [Item(PurePosixPath(file.path).stem, ct.Scan(file), ct.SimulatedScan(file)) for file in files]
+    validation, noisy, clean = slices[:6], slices[6:23], slices[23:]
+    title, credit, test = "validation slices", "TCGA-LUAD and LUSC, through TCIA", validation
+    if test_on_mayo:
+        sample = files_of("mayo_sample")
+        low = [file for file in sample if "_input" in file.path or "_QD_" in file.path]
+        pairs = zip((file for file in sample if file not in low), low, strict=True)
+        test = [
+            Item(PurePosixPath(each.path).name[:8].rstrip("_"), ct.Scan(full), ct.Scan(each)) for full, each in pairs
+        ]
+        title, credit = "Mayo sample", mayo.CREDIT
+    return Splits(title, credit, noisy + clean, noisy, clean, test, validation, ct.LEVELS, ct.WINDOW)
+
+
+def _polyu() -> Splits:
+    """For testing only. Each reference is the mean of many shots, and both sides are JPEG."""
+    files = files_of("polyu")
+    test = [Item(PurePosixPath(real.path).stem, mean, real) for mean, real in zip(files[::2], files[1::2], strict=True)]
+    return Splits("PolyU", "PolyU, Xu et al.", [], [], [], test)
+
+
 def _demo() -> Splits:
     def items(*names: str) -> list[Item]:
         return [Item(name, Bundled(name)) for name in names]
@@ -62,9 +86,12 @@ DATASETS: dict[str, Callable[[], Splits]] = {
     "cbsd68": lambda: _photograph_splits(_photographs("cbsd432"), "cbsd68", validation_size=32),
     "kodak24": lambda: _photograph_splits(_photographs("cbsd432"), "kodak24", validation_size=32),
     "sidd_blocks": _sidd_blocks,
-    # These two score on held-out training images, so that no choice need be made on a test set.
+    "mayo_sample": lambda: _ct_splits(test_on_mayo=True),
+    "polyu": _polyu,
+    # These three score on held-out training images, so that no choice need be made on a test set.
     "cbsd_tuning": lambda: _photograph_splits(_photographs("cbsd432"), None, validation_size=32),
     "sidd_tuning": _sidd_tuning,
+    "ct_tuning": lambda: _ct_splits(test_on_mayo=False),
     "div2k_cbsd68": lambda: _photograph_splits(full_sets.div2k(), "cbsd68", validation_size=0),
     "div2k_kodak24": lambda: _photograph_splits(full_sets.div2k(), "kodak24", validation_size=0),
     "sidd_medium": full_sets.sidd_medium,

@@ -1,6 +1,7 @@
 """What the training loop and the records ask of a method."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -8,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from denoise_lib.data.pools import Batch, Batches
-from denoise_lib.data.registry import File
+from denoise_lib.data.sources import Source
 from denoise_lib.data.tasks import Task
 from denoise_lib.methods.accelerate import Precision
 from denoise_lib.models.model import Denoiser
@@ -35,7 +36,7 @@ class Method(Settings):
     def title(self) -> str:
         """The method's name in tables."""
 
-    def files(self) -> list[File]:
+    def files(self) -> Sequence[Source]:
         """The registered files that the method reads, besides the task's images."""
         return []
 

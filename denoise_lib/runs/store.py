@@ -85,7 +85,7 @@ class Store:
         provenance, config = Provenance.current(device), run.model_dump(mode="json")
         if isinstance(method, Trained):
             model, progress = train(method, task, run.seed, self.checkpoint_path(run), device, self.not_before)
-            model.config |= {"run": run.id} | config
+            model.config |= {"run": run.id, "modality": task.splits.modality} | config
             model.save(self.model_path(run))
             denoiser: Denoiser = model
         else:

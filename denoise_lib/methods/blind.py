@@ -1,0 +1,30 @@
+"""`blind`: the fast U-Net trained on many noises at once, for images whose noise is unknown."""
+
+from typing import ClassVar
+
+import torch
+
+from denoise_lib.data.mixture import Mixture
+from denoise_lib.data.sources import Source
+from denoise_lib.data.tasks import Task
+from denoise_lib.methods.fast import Fast
+
+
+class Blind(Fast):
+    """It takes its photographs from the run's task, whose own noise only scores it, and real pairs from `phone`."""
+
+    name: ClassVar[str] = "blind"
+    paired: ClassVar[bool] = True
+
+    phone: str = "sidd_blocks"
+
+    @property
+    def title(self) -> str:
+        return "Blind"
+
+    def files(self) -> list[Source]:
+        return Task(dataset=self.phone).sources("paired")
+
+    def batches(self, task: Task, device: torch.device) -> Mixture:
+        cpu = torch.device("cpu")
+        return Mixture(task.paired(cpu).pool, Task(dataset=self.phone).paired(cpu).pool, device)
