@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from denoise_lib.methods import patches as evidence
-from denoise_lib.methods.patches import GRID, RADIUS, Patches
+from denoise_lib.methods.patches import GRID, RADIUS, SIDE, Patches
 from denoise_lib.models.noise_model import RADII, NoiseModel, interpolated
 
 SPREADS = {"level": 0.7, "slope": 0.3, "tint": 0.1, "field": 0.1, "tilt": 0.1}
@@ -146,14 +146,11 @@ class Fit:
 
 
 @torch.enable_grad()
-def fit_noise(
-    noisy: Sequence[Tensor], clean: Sequence[Tensor], levels: int = 255, patches: int = 1600, steps: int = 120
-) -> NoiseModel:
-    """A noise model from (C, H, W) noisy images and unrelated clean ones, on the CPU. No level or type is given."""
+def _fit(noisy: Sequence[Tensor], ladder: Tensor, levels: int, patches: int, steps: int = 120) -> NoiseModel:
     flat = evidence.flattest(noisy, patches)
     model = NoiseModel(flat.pixels.shape[1], len(noisy), levels)
     model.gamma.copy_(fit_gamma(flat.pixels))
-    fit = Fit(model, flat, evidence.content_ladder(clean))
+    fit = Fit(model, flat, ladder)
     fit.start(flat.pixels)
     rows = torch.arange(len(flat.image))
     fit.descend(rows, steps // 2, rate=0.15)
@@ -164,3 +161,33 @@ def fit_noise(
     fit.descend(rows, steps - steps // 2, rate=0.08)
     model.share.copy_(flat.image[rows].bincount(minlength=len(noisy)).sqrt())
     return model.requires_grad_(False)
+
+
+def _calibrate(model: NoiseModel, clean: Sequence[Tensor], ladder: Tensor, patches: int) -> None:
+    """Fit the model's own noise on the clean pool, where the answer is known, and undo the error that the fit makes.
+
+    Choosing flat patches favours calm noise, and content can pass for noise. Both act alike in the two fits.
+    """
+    chosen = [clean[index][None, :, :512, :512] for index in torch.randperm(len(clean))[:120].tolist()]
+    twin = _fit([model.draw(image)[0] for image in chosen], ladder, model.levels, patches)
+    nearest = (RADIUS[:, None] - torch.tensor(RADII)).abs().argsort(0)[:6]
+    crops = evidence.flattest([image[0] for image in chosen], 256).pixels.repeat(1, 1, 2, 2)
+
+    def shape(source: NoiseModel) -> Tensor:
+        noise = source.draw(crops) ** model.gamma - crops**model.gamma
+        fields = torch.einsum("jc,nchw->njhw", model.mixing.inverse(), noise)
+        quarters = fields.unfold(2, SIDE, SIDE).unfold(3, SIDE, SIDE)
+        return (evidence.periodogram(quarters)[..., nearest].mean((2, 3, 4)) + 1e-14).log().mean(0)
+
+    model.radial += (shape(model) - shape(twin)).clamp(-0.7, 0.7)
+
+
+def fit_noise(
+    noisy: Sequence[Tensor], clean: Sequence[Tensor], levels: int = 255, patches: int = 1600, calibrate: bool = True
+) -> NoiseModel:
+    """A noise model from (C, H, W) noisy images and unrelated clean ones, on the CPU. No level or type is given."""
+    ladder = evidence.content_ladder(clean)
+    model = _fit(noisy, ladder, levels, patches)
+    if calibrate:
+        _calibrate(model, clean, ladder, patches)
+    return model

@@ -39,6 +39,11 @@ class Model(nn.Module):
         super().__init__()
         self.network, self.config = network, config or {}
 
+    @property
+    def modality(self) -> str:
+        """What the model was trained on: `photograph` or `ct`."""
+        return str(self.config.get("modality", "photograph"))
+
     @torch.no_grad()
     def forward(self, images: Tensor) -> Tensor:
         """A grey image goes through as three equal channels, and comes out as their mean."""
