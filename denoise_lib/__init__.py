@@ -6,7 +6,9 @@ from typing import Any
 _MODULES = {
     "Study": "study.study",
     "StudyError": "errors",
+    "apply": "own.apply",
     "denoise": "arrays",
+    "fit": "own.fitting",
     "load": "models.model",
     "sweep": "study.sweeps",
 }

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from denoise_lib.catalogue import CATALOGUE
 from denoise_lib.errors import StudyError, unknown
 
 app = typer.Typer(
@@ -18,6 +19,7 @@ app = typer.Typer(
 
 Profile = Annotated[str | None, typer.Option(help="quick, cpu or paper. Default: DENOISE_PROFILE, else quick.")]
 Out = Annotated[Path, typer.Option(help="Where notebooks, records, models and tables go.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
 # typer cannot declare a repeated option of two values, so `main` joins each pair into one.
 Parameters = Annotated[
     list[str] | None, typer.Option("-p", "--parameter", metavar="NAME VALUE", help="Set a notebook parameter.")
@@ -87,6 +89,46 @@ def sweep(
     print(summary.drop(columns=["error", "notebook"]).to_string(index=False))
     if failed := (summary["status"] != "done").sum():
         raise StudyError(f"{failed} of {len(summary)} points failed. The same command runs only those again.")
+
+
+@app.command()
+def apply(
+    inputs: Annotated[list[Path], typer.Argument(help="Images or folders: PNG, JPEG, TIFF, WebP, BMP or DICOM.")],
+    output: Annotated[Path, typer.Option("-o", "--output", help="A folder or, for one image, a file.")],
+    model: Annotated[str | None, typer.Option(help="A name or a file. Default: blind, or spectral-ct for CT.")] = None,
+    strength: Annotated[float, typer.Option(help="From 0 (no change) to 1 (all that the model removes).")] = 1,
+    overwrite: Overwrite = False,
+) -> None:
+    """Denoise images, keeping their format, depth, alpha and metadata."""
+    from denoise_lib.own.apply import apply as apply_to_files
+
+    outcomes = apply_to_files(inputs, output, model, strength, overwrite)
+    done = sum(isinstance(outcome, Path) for outcome in outcomes.values())
+    if done < len(outcomes):
+        raise StudyError(f"{done} of {len(outcomes)} written.")
+    print(f"Wrote {done} image{'s' * (done > 1)} to {output}")
+
+
+@app.command()
+def fit(
+    noisy: Annotated[Path, typer.Argument(help="A folder of images with the same kind of noise, or one image.")],
+    output: Annotated[Path, typer.Option("-o", "--output", help="MODEL.safetensors. The report goes beside it.")],
+    clean: Annotated[Path | None, typer.Option(help="Clean images of any scenes. Default: bundled ones.")] = None,
+    minutes: Annotated[float, typer.Option(help="About how long to take.")] = 5,
+    overwrite: Overwrite = False,
+) -> None:
+    """Learn the noise in your own images, with no clean copies of them."""
+    from denoise_lib.own.fitting import fit_to_files
+
+    page = fit_to_files(noisy, clean, minutes, output, overwrite)
+    print(f"Wrote {output} and its report, {page}")
+
+
+@app.command()
+def models() -> None:
+    """List the shipped models."""
+    for name, entry in CATALOGUE.items():
+        print(f"{name:17} {entry.use}.\n{'':17} Trained on {entry.trained_on}.\n{'':17} {entry.terms}.")
 
 
 @app.command()

@@ -47,13 +47,35 @@ def camera(images: Tensor, std: float, rng: Generator | None) -> Tensor:
     return images + std * (0.5 + images).sqrt() * _blurred(images, rng, width=0.6)
 
 
+def banding(images: Tensor, std: float, rng: Generator | None) -> Tensor:
+    """A sensor's readout: an offset for each row, alike in all channels, plus white grain of the same variance."""
+    return images + std * (_white(images[..., :1, :, :1], rng) + _white(images, rng)) / 2**0.5
+
+
+def bandpass(images: Tensor, std: float, rng: Generator | None) -> Tensor:
+    """Interference: diagonal ripples about five pixels long, under a slowly changing envelope."""
+    rows, columns = (torch.arange(side, device=images.device) for side in images.shape[-2:])
+    phase = 0.9 * (rows[:, None] + columns)
+    return images + std * (_blurred(images, rng, width=3) * phase.cos() + _blurred(images, rng, width=3) * phase.sin())
+
+
+def impulse(images: Tensor, std: float, rng: Generator | None) -> Tensor:
+    """Salt and pepper: pixels stuck at black or white, as many as give mid-grey a standard deviation of `std`."""
+    chance = torch.special.ndtr(_white(images[..., :1, :, :], rng))
+    return torch.where(chance < 2 * std**2, 0, torch.where(chance > 1 - 2 * std**2, 1, images))
+
+
 NOISES: dict[str, Callable[[Tensor, float, Generator | None], Tensor]] = {
     "gaussian": gaussian,
     "poisson": poisson,
     "structured": structured,
     "camera": camera,
+    "banding": banding,
+    "bandpass": bandpass,
+    "impulse": impulse,
+    "none": lambda images, std, rng: images,
 }
-WITHOUT_LEVEL = {"poisson"}
+WITHOUT_LEVEL = {"poisson", "none"}
 
 
 class Noise(Settings):

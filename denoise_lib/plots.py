@@ -40,6 +40,13 @@ def as_png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
+def show(figure: Figure) -> None:
+    """Display a figure that pyplot does not know."""
+    from IPython.display import Image, display
+
+    display(Image(as_png(figure)))
+
+
 def subplots(*grid: int, **options: Any) -> Any:
     """`pyplot.subplots`. pyplot is imported late, because a sweep's report must not need a display."""
     from matplotlib import pyplot
@@ -49,10 +56,17 @@ def subplots(*grid: int, **options: Any) -> Any:
 
 def show_image(axes: Axes, image: Tensor, caption: str = "", interpolation: str = "nearest", **options: Any) -> Any:
     """A (C, H, W) or (H, W) image, with its caption underneath."""
-    pixels = image.permute(1, 2, 0).clamp(0, 1) if image.ndim == 3 else image
+    pixels = image.expand(3, -1, -1).permute(1, 2, 0).clamp(0, 1) if image.ndim == 3 else image
     axes.set(xticks=[], yticks=[], xlabel=caption)
     axes.spines[:].set_visible(False)
     return axes.imshow(pixels.numpy(), interpolation=interpolation, **options)
+
+
+def show_spectrum(axes: Axes, values: Tensor, title: str = "", **options: Any) -> Any:
+    """A centred two-dimensional spectrum, with its axes in cycles per pixel."""
+    shown = show_image(axes, values, extent=(-0.5, 0.5, 0.5, -0.5), **options)
+    axes.set(xticks=[-0.5, 0, 0.5], yticks=[-0.5, 0, 0.5], xlabel="Cycles per pixel", title=title)
+    return shown
 
 
 def panels(rows: Sequence[Mapping[str, Tensor]], credit: str) -> Figure:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
+import pydicom.data
 import torch
 from pydicom.errors import InvalidDicomError
 from skimage.transform import iradon, radon, resize
@@ -53,6 +54,12 @@ def low_dose(image: Tensor, rng: np.random.Generator, dose: float = 1, kernel: s
     error = -np.log(np.maximum(rng.poisson(expected), 1) / expected)
     noise = iradon(error, np.linspace(0, 180, VIEWS, endpoint=False), filter_name=kernel) / PIXEL * 1000 / WATER
     return (image * LEVELS + torch.from_numpy(noise).float()).round().clamp(0, LEVELS) / LEVELS
+
+
+def demonstration() -> tuple[Tensor, Tensor]:
+    """A slice that comes with pydicom, at a simulated low dose and as it is."""
+    full = read_slice(Path(pydicom.data.__file__).with_name("test_files") / "J2K_pixelrep_mismatch.dcm")
+    return low_dose(full, np.random.default_rng(0)), full
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,8 @@ class Bundled(Source):
 
     def load(self) -> Tensor:
         loaded = getattr(skimage.data, self.name)()
-        return from_levels(loaded[0] if isinstance(loaded, tuple) else loaded)  # of a stereo pair, the left view
+        pixels = loaded[0] if isinstance(loaded, tuple) else loaded  # of a stereo pair, the left view
+        return from_levels(np.atleast_3d(pixels))
 
 
 def remedies(sources: Iterable[Source]) -> list[str]:

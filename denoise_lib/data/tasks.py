@@ -41,7 +41,7 @@ class Task(Settings):
 
     @property
     def title(self) -> str:
-        return f"{self.splits.title}, {self.noise_label} noise"
+        return f"{self.splits.title}, {self.noise_label.replace('none', 'no')} noise"
 
     def sources(self, *splits: str) -> list[Source]:
         items = (item for split in splits for item in getattr(self.splits, split))

@@ -17,8 +17,8 @@ from denoise_lib.methods.muon import Muon
 from denoise_lib.models.model import build, channels_last
 
 RECIPES: dict[str, dict[str, Any]] = {
-    "published": {"optimiser": "adam", "lr": 1e-4, "muon_lr": 0},
-    "released": {"optimiser": "adamw", "lr": 2e-3, "muon_lr": 0},
+    "published": {"optimiser": "adam", "lr": 1e-4, "weight_decay": 0.05, "muon_lr": 0},
+    "released": {"optimiser": "adamw", "lr": 2e-3, "weight_decay": 0.05, "muon_lr": 0},
     "study": {},
 }
 

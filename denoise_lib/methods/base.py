@@ -84,6 +84,11 @@ class Trained(Method):
     def architecture(self) -> dict[str, Any]:
         """The arguments of `models.model.build` for the denoiser."""
 
+    @property
+    def inherited_seconds(self) -> float:
+        """The training time of the weights that it starts from, which counts towards its own."""
+        return 0
+
     @abstractmethod
     def trainer(self, device: torch.device) -> Trainer: ...
 

@@ -1,7 +1,5 @@
 """The fast U-Net and how it is trained. Spectral matching, its controls and `blind` differ only in their batches."""
 
-import hashlib
-from functools import cache
 from typing import Annotated, Any, ClassVar
 
 import torch
@@ -14,14 +12,8 @@ from denoise_lib.losses.distances import psnr
 from denoise_lib.methods.accelerate import accelerated
 from denoise_lib.methods.base import Schedule, Trained, Trainer, descend
 from denoise_lib.methods.muon import Muon
-from denoise_lib.models.model import build, channels_last, load, shipped_models
+from denoise_lib.models.model import build, channels_last, load, shipped_models, weights_checksum
 from denoise_lib.settings import one_of
-
-
-@cache
-def weights_checksum(name: str) -> str:
-    values = nn.utils.parameters_to_vector(each.contiguous() for each in load(name).parameters())
-    return hashlib.sha256(values.detach().numpy().tobytes()).hexdigest()
 
 
 class Fast(Trained):
@@ -54,6 +46,10 @@ class Fast(Trained):
 
     def checksums(self) -> list[str]:
         return super().checksums() + ([weights_checksum(self.start)] if self.start else [])
+
+    @property
+    def inherited_seconds(self) -> float:
+        return float(load(self.start).config["train_seconds"]) if self.start else 0
 
     def trainer(self, device: torch.device) -> "FastTrainer":
         return FastTrainer(self, device)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Literal, Self
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from denoise_lib.data.pools import Batch
@@ -44,6 +44,9 @@ class Fdgan(Trained):
 
     generator: Literal["carn", "unet"] = "carn"
     width: PositiveInt = 64
+    deep: NonNegativeInt = 0
+    bottom: NonNegativeInt = 0
+    """The U-Net's lower widths. With 0, the second is half as wide again as the first, and there is no third."""
     renoiser_width: PositiveInt = 32
     renoiser_blocks: int = Field(default=2, ge=0)
     discriminator_width: PositiveInt = 64
@@ -80,7 +83,8 @@ class Fdgan(Trained):
 
     @property
     def architecture(self) -> dict[str, Any]:
-        return {"network": self.generator, "width": self.width}
+        lower = self.model_dump(include={"deep", "bottom"}, exclude_defaults=True) if self.generator == "unet" else {}
+        return {"network": self.generator, "width": self.width} | lower
 
     @property
     def loss_weights(self) -> dict[str, float]:

@@ -1,6 +1,5 @@
 """Methods that are scored without training: the input itself, fixed filters, and existing weights."""
 
-import hashlib
 from functools import partial
 from typing import Annotated, ClassVar
 
@@ -14,7 +13,7 @@ from denoise_lib.errors import StudyError
 from denoise_lib.methods.base import Fixed, Weights
 from denoise_lib.models import released
 from denoise_lib.models.filters import low_pass
-from denoise_lib.models.model import Denoiser, Model, channels_last, load, shipped_models
+from denoise_lib.models.model import Denoiser, Model, channels_last, load, shipped_models, weights_checksum
 from denoise_lib.settings import one_of
 
 
@@ -124,7 +123,7 @@ class Shipped(Fixed):
         return f"Shipped {self.model}"
 
     def checksums(self) -> list[str]:
-        return [hashlib.sha256(shipped_models()[self.model].read_bytes()).hexdigest()]
+        return [weights_checksum(self.model)]
 
     def denoiser(self, task: Task, device: torch.device) -> Denoiser:
         return load(self.model).to(device)

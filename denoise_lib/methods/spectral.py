@@ -1,4 +1,4 @@
-"""Spectral matching: fit a noise model to a noisy pool, then train on an unrelated clean pool plus that model's noise."""
+"""Spectral matching: fit a noise model to a noisy pool, then train on other, clean images plus that model's noise."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,9 @@
 """A trained denoiser, and the safetensors file that holds it."""
 
+import hashlib
 import json
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -72,8 +74,24 @@ def load(name_or_path: str | Path) -> Model:
         if int(metadata["format_version"]) > FORMAT_VERSION:
             raise StudyError(f"{path} has model format {metadata['format_version']}: upgrade denoise_lib to read it.")
         config = json.loads(metadata["config"])
-        network = build(**config["architecture"])
+        with torch.device("meta"):  # so that a config which declares a huge network costs nothing
+            network = build(**config["architecture"])
+        if {name: value.shape for name, value in network.state_dict().items()} != {
+            n: v.shape for n, v in weights.items()
+        }:
+            raise ValueError("the weights do not fit the network")
+        if not all(value.isfinite().all() for value in weights.values()):
+            raise ValueError("the weights are not finite")
+        with torch.random.fork_rng([]):
+            network = build(**config["architecture"])
         network.load_state_dict(weights)
     except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise StudyError(f"{path} is damaged, or is not a denoise_lib model file.") from error
     return Model(channels_last(network, torch.device("cpu")), config).eval()
+
+
+@cache
+def weights_checksum(name: str) -> str:
+    """Of a shipped model's weights alone. The file's own bytes change each time that it is saved."""
+    values = torch.cat([each.detach().flatten() for each in load(name).parameters()])
+    return hashlib.sha256(values.numpy().tobytes()).hexdigest()

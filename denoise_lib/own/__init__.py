@@ -1,1 +1,1 @@
-"""Your own images: reading and writing ordinary files, `denoise apply` and `denoise fit`. The study imports none of it."""
+"""Your own images: ordinary files, `denoise apply` and `denoise fit`. The study imports none of it."""

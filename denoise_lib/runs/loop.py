@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from denoise_lib import metrics
+from denoise_lib.data.pools import Batches
 from denoise_lib.data.tasks import Task
 from denoise_lib.errors import StudyError
 from denoise_lib.methods.base import Trained
@@ -75,18 +76,31 @@ def _validator(task: Task) -> Callable[[Model], dict[str, float]]:
 def train(
     method: Trained, task: Task, seed: int, checkpoint: Path, device: torch.device, not_before: float = 0
 ) -> tuple[Model, Progress]:
-    """Train to the end, going on from `checkpoint` if it was saved after the time `not_before`."""
-    validate = _validator(task)
+    """Train on a task to the end, going on from `checkpoint` if it was saved after the time `not_before`."""
+    return optimise(
+        method, lambda: method.batches(task, device), device, _validator(task), seed, checkpoint, not_before
+    )
+
+
+def optimise(
+    method: Trained,
+    batches: Callable[[], Batches],
+    device: torch.device,
+    validate: Callable[[Model], dict[str, float]] = lambda model: {},
+    seed: int = 0,
+    checkpoint: Path | None = None,
+    not_before: float = 0,
+) -> tuple[Model, Progress]:
     log_at = {math.ceil(method.steps * row / HISTORY_ROWS) for row in range(1, HISTORY_ROWS + 1)}
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         clock = time.perf_counter()
         torch.manual_seed(derive_seed(seed, "data"))
-        data = method.batches(task, device)
+        data = batches()
         torch.manual_seed(derive_seed(seed, "weights"))
         state = State.initial(method.trainer(device))
         trainer, model = state.trainer, Model(state.averaged, {"architecture": method.architecture}).eval()
         rates = [(group, group["lr"]) for optimiser in trainer.optimisers for group in optimiser.param_groups]
-        if saved_progress(checkpoint, not_before):
+        if checkpoint and saved_progress(checkpoint, not_before):
             state.restore(checkpoint)
         start = state.progress.step
         saved = time.perf_counter()
@@ -119,7 +133,7 @@ def train(
                 step=done, seconds=before.seconds + now - clock, history=history, unlogged=unlogged
             )
             pending, clock = [], now
-            if now - saved >= CHECKPOINT_SECONDS or done == method.steps:
+            if checkpoint and (now - saved >= CHECKPOINT_SECONDS or done == method.steps):
                 state.save(checkpoint)
                 saved = now
     return model, state.progress

@@ -85,12 +85,13 @@ class Store:
         provenance, config = Provenance.current(device), run.model_dump(mode="json")
         if isinstance(method, Trained):
             model, progress = train(method, task, run.seed, self.checkpoint_path(run), device, self.not_before)
-            model.config |= {"run": run.id, "modality": task.splits.modality} | config
+            seconds = round(progress.seconds + method.inherited_seconds, 1)
+            model.config |= {"run": run.id, "modality": task.splits.modality, "train_seconds": seconds} | config
             model.save(self.model_path(run))
             denoiser: Denoiser = model
         else:
             assert isinstance(method, Fixed)
-            denoiser, progress = method.denoiser(task, device), Progress()
+            denoiser, progress, seconds = method.denoiser(task, device), Progress(), 0
         pairs = tqdm(
             task.pairs(), f"Scoring {method.title}", len(task.splits.test), unit="image", delay=2, mininterval=2
         )
@@ -105,7 +106,7 @@ class Store:
             seed=run.seed if isinstance(method, Trained) else None,
             config=config,
             steps=progress.step,
-            train_seconds=round(progress.seconds, 1),
+            train_seconds=seconds,
             finished=datetime.now(UTC),
             provenance=provenance,
             history=[{name: float(f"{value:.7g}") for name, value in row.items()} for row in progress.history],

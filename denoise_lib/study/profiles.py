@@ -29,6 +29,7 @@ class Profile:
     references: Callable[[Task], list[Fixed]]
     """The existing weights that are shown beside a trained run."""
     sizes: dict[str, Size]
+    n_seeds: int = 3
 
 
 SMALL_FDGAN = {
@@ -57,19 +58,29 @@ SMALL_FDGAN = {
     "w_tv": 0.1,
 }
 SMALL_AUTOENCODER = {
-    "width": 32,
+    "width": 24,
     "centre": 0.3,
     "gain": 4,
-    "batch": 4,
-    "patch": 48,
+    "batch": 6,
+    "patch": 36,
     "flip": True,
-    "recolour": 0.5,
-    "muon_lr": 0.02,
+    "recolour": 0.25,
+    "lr": 3e-3,
+    "weight_decay": 0,
+    "muon_lr": 0.006,
     "schedule": "linear",
     "warmup": 50,
     "average": 0.99,
 }
-QUICK_AUTOENCODER = Size(SMALL_AUTOENCODER | {"steps": 500, "width": 16, "patch": 36}, 0.04)
+# MS-SSIM is nearly blind to a colour cast, which is this small network's main error. Many small crops show more colours.
+BEST_AUTOENCODER = {"steps": 6000, "loss": "l1", "width": 32, "batch": 12, "patch": 28}
+QUICK_AUTOENCODER = Size(SMALL_AUTOENCODER | {"steps": 400, "width": 16, "batch": 4}, 0.04)
+QUICK_FAST = {"steps": 300, "batch": 8, "patch": 32, "width": 24, "deep": 32, "bottom": 0, "muon_lr": 0.02, "lr": 6e-3}
+QUICK_SPECTRAL = Size(QUICK_FAST | {"patches": 200, "recolour": 0.5}, 0.04)
+SHORT_FAST = {"steps": 800, "batch": 8, "patch": 48, "muon_lr": 0.02, "lr": 6e-3}
+LONG_FAST = {"batch": 8, "patch": 56, "muon_lr": 0.012, "lr": 3e-3}
+FAST_GENERATOR = {"width": 48, "deep": 64, "bottom": 96}
+CONTINUED = LONG_FAST | {"start": "spectral-awgn25"}
 
 PROFILES = {
     "quick": Profile(
@@ -81,25 +92,37 @@ PROFILES = {
             "fdgan": Size(SMALL_FDGAN | {"steps": 1600, "w_vgg": 0}, 0.08),
             "autoencoder": QUICK_AUTOENCODER,
             "loss_study": QUICK_AUTOENCODER,
+            **dict.fromkeys(("first", "spectral", "control"), QUICK_SPECTRAL),
+            "supervised": Size(QUICK_FAST, 0.02),
+            "blind": Size(QUICK_FAST, 0.03),
         },
+        n_seeds=1,
     ),
     "cpu": Profile(
         caveat="Real data, with networks and schedules scaled down to a laptop.",
-        datasets={"gaussian": "cbsd68", "poisson": "kodak24"},
-        real={"real": Task(dataset="sidd_blocks")},
+        datasets={"gaussian": "cbsd68", "poisson": "kodak24", "none": "kodak24"},
+        real={"real": Task(dataset="sidd_blocks"), "ct": Task(dataset="mayo_sample"), "polyu": Task(dataset="polyu")},
         references=released_for,
         sizes={
             "fdgan": Size(SMALL_FDGAN | {"steps": 4000, "average": 0.995}, 0.1),
-            "autoencoder": Size(SMALL_AUTOENCODER | {"steps": 7000}, 0.14),
-            "loss_study": Size(SMALL_AUTOENCODER | {"steps": 1600}, 0.14),
+            "autoencoder": Size(SMALL_AUTOENCODER | BEST_AUTOENCODER, 0.13),
+            "loss_study": Size(SMALL_AUTOENCODER | {"steps": 1500}, 0.08),
+            "first": Size(LONG_FAST | {"steps": 11_000}, 0.1),
+            "spectral": Size(CONTINUED | {"steps": 2500, "muon_lr": 0.006, "lr": 1.5e-3}, 0.1),
+            "control": Size(SHORT_FAST, 0.1),
+            "supervised": Size(SHORT_FAST, 0.08),
+            "gan_control": Size(SMALL_FDGAN | FAST_GENERATOR | {"steps": 1500, "w_vgg": 0}, 0.1),
+            "blind": Size(CONTINUED | {"steps": 18_000}, 0.11),
         },
     ),
     "paper": Profile(
         caveat="The papers' data, networks and schedules. This needs a GPU.",
-        datasets={"gaussian": "div2k_cbsd68", "poisson": "div2k_kodak24"},
-        real={"real": Task(dataset="sidd_medium"), "ct": Task(dataset="mayo")},
+        datasets={"gaussian": "div2k_cbsd68", "poisson": "div2k_kodak24", "none": "div2k_kodak24"},
+        real={"real": Task(dataset="sidd_medium"), "ct": Task(dataset="mayo"), "polyu": Task(dataset="polyu")},
         references=released_for,
-        sizes={"fdgan": Size({}, 45), "autoencoder": Size({}, 22), "loss_study": Size({}, 22)},
+        sizes={"fdgan": Size({}, 45), "autoencoder": Size({}, 22), "loss_study": Size({}, 22)}
+        | dict.fromkeys(("first", "spectral", "control", "supervised", "blind"), Size({}, 1.1))
+        | {"gan_control": Size(FAST_GENERATOR | {"generator": "unet", "steps": 100_000}, 30)},
     ),
 }
 

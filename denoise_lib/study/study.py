@@ -16,7 +16,10 @@ from denoise_lib.errors import unknown
 from denoise_lib.files import write_atomically
 from denoise_lib.methods import autoencoder, fdgan
 from denoise_lib.methods.base import Fixed, Trained
-from denoise_lib.methods.fixed import Blur, Input, LowPass
+from denoise_lib.methods.blind import Blind
+from denoise_lib.methods.fast import Fast, Supervised
+from denoise_lib.methods.fixed import Blur, Input, LowPass, Shipped
+from denoise_lib.methods.spectral import NOISE_MODELS, Spectral
 from denoise_lib.noise import NOISES, Noise
 from denoise_lib.runs.record import Record
 from denoise_lib.runs.run import Run
@@ -32,7 +35,7 @@ class _Parameters(Settings):
     profile: Annotated[str, one_of("profile", PROFILES)]
     size: Annotated[str, one_of("size", PROFILES)]
     seed: NonNegativeInt
-    n_seeds: PositiveInt
+    n_seeds: PositiveInt | None
 
 
 class _Recipe(Settings):
@@ -43,24 +46,32 @@ class Study:
     """One notebook's view of the study.
 
     `profile` defaults to `DENOISE_PROFILE`, else `quick`. `size` borrows another profile's networks and schedules.
+    With `n_seeds=None`, the profile says how often to repeat a run.
     """
 
-    def __init__(self, profile: str | None = None, seed: int = 0, n_seeds: int = 1, size: str | None = None) -> None:
+    def __init__(
+        self, profile: str | None = None, seed: int = 0, n_seeds: int | None = 1, size: str | None = None
+    ) -> None:
         check_injected_parameters()
         profile = default_profile() if profile is None else profile
         given = _Parameters(profile=profile, size=profile if size is None else size, seed=seed, n_seeds=n_seeds)
-        self.profile, self.seed, self.seeds = given.profile, given.seed, range(given.seed, given.seed + given.n_seeds)
         self._profile, self._sizes = PROFILES[given.profile], PROFILES[given.size].sizes
+        self.profile, self.seed = given.profile, given.seed
+        self.seeds = range(given.seed, given.seed + (given.n_seeds or self._profile.n_seeds))
         self.store = Store.from_environment()
         self.report = Path(os.environ.get("DENOISE_REPORT") or self.store.out)
 
     def task(self, noise: str, sigma: float = 25) -> Task:
-        """The profile's data for a noise: a synthetic kind, `real` for phone noise, or `ct` in the `paper` profile."""
+        """The profile's data for a noise: a synthetic kind, `real` for phone noise, or `ct` (not under `quick`)."""
         real, datasets = self._profile.real, self._profile.datasets
         if noise not in [*NOISES, *real]:
             raise unknown("noise", noise, [*NOISES, *real])
         synthetic = Noise(kind="gaussian" if noise in real else noise, sigma=sigma)  # checks sigma in either case
         return real.get(noise) or Task(dataset=datasets.get(noise, datasets["gaussian"]), noise=synthetic)
+
+    def tasks(self, *noises: str) -> list[Task]:
+        """The tasks of those `noises` that the profile has, at the usual level."""
+        return [self.task(noise) for noise in noises if noise in (*NOISES, *self._profile.real)]
 
     def _trained(self, method: type[Trained], task: Task, seed: int | None, *layers: Mapping[str, Any]) -> Run:
         # bfloat16 has 8 significant bits, too few for CT's 12.
@@ -81,6 +92,30 @@ class Study:
         chosen = autoencoder.RECIPES[_Recipe(recipe=recipe).recipe]
         return self._trained(autoencoder.Autoencoder, task, seed, self._sizes[budget].settings, chosen, settings)
 
+    def _fast(self, method: type[Fast], task: Task, seed: int | None, budget: str, settings: dict[str, Any]) -> Run:
+        low, high = task.splits.window  # CT's contrast lies in a tenth of its range
+        scale = {"centre": (low + high) / 2, "gain": 4 / (high - low)}
+        return self._trained(method, task, seed, self._sizes[budget].settings, scale, settings)
+
+    def spectral(self, task: Task, seed: int | None = None, **settings: Any) -> Run:
+        """Spectral matching. Under `cpu`, Gaussian noise at sigma 25 trains from nothing, and the rest start there."""
+        return self._fast(Spectral, task, seed, "first" if task == self.task("gaussian") else "spectral", settings)
+
+    def controls(self, task: Task, seed: int | None = None, **settings: Any) -> dict[str, Run]:
+        """Spectral matching and its controls, by title: one network, trained from nothing on one short budget."""
+        runs = [self._fast(Spectral, task, seed, "control", settings | {"noise_model": each}) for each in NOISE_MODELS]
+        runs.append(self._fast(Supervised, task, seed, "supervised", settings))
+        controls = {run.method.title: run for run in runs}
+        if size := self._sizes.get("gan_control"):
+            controls["U-Net as FDGAN's generator"] = self._trained(fdgan.Fdgan, task, seed, size.settings, settings)
+        return controls
+
+    def blind(self, seed: int | None = None, **settings: Any) -> Run:
+        return self._fast(Blind, self.task("gaussian"), seed, "blind", settings)
+
+    def shipped(self, task: Task, model: str) -> Run:
+        return Run(task=task, method=Shipped(model=model))
+
     def noisy_input(self, task: Task) -> Run:
         return Run(task=task, method=Input())
 
@@ -92,7 +127,7 @@ class Study:
 
     def references(self, task: Task) -> dict[str, Run]:
         """Existing weights for a task, by title: the authors' released ones, or under `quick` a shipped model."""
-        methods: list[Fixed] = self._profile.references(task) if task.splits.levels == 255 else []
+        methods: list[Fixed] = self._profile.references(task) if task.splits.modality == "photograph" else []
         titles = (f"{each.title}, released" if each.weights == "released" else each.title for each in methods)
         return {title: Run(task=task, method=method) for title, method in zip(titles, methods, strict=True)}
 

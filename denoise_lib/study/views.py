@@ -58,10 +58,20 @@ def differences(method: Method) -> pd.DataFrame:
 
 def cost(record: Record) -> str:
     machine = record.provenance
+    start = record.config["method"].get("start")
     return (
-        f"{record.steps:,} steps in {record.train_seconds / 60:.1f} minutes, "
+        f"{record.steps:,} steps in {record.train_seconds / 60:.1f} minutes{f' with those of {start}' if start else ''}, "
         f"on {machine.threads} thread{'s' * (machine.threads > 1)} of {machine.hardware}"
     )
+
+
+def verdict(ours: pd.Series, theirs: pd.Series) -> str:
+    """Compares two methods' PSNR over seeds. A difference inside the spread between either's seeds is undecided."""
+    gap, spread = ours.mean() - theirs.mean(), max(np.ptp(ours.to_numpy()), np.ptp(theirs.to_numpy()))
+    if min(len(ours), len(theirs)) < 2:
+        return f"{gap:+.2f} dB: undecided with one seed"
+    word = "undecided" if abs(gap) <= spread else "better" if gap > 0 else "worse"
+    return f"{gap:+.2f} dB: {word} (seeds differ by up to {spread:.2f})"
 
 
 def published(table: str) -> pd.DataFrame:
@@ -107,4 +117,16 @@ def curves(records: Mapping[str, Record], panels: Mapping[str, Sequence[str]], l
             axes.legend(ncols=2)
         elif not axes.lines:
             axes.set_axis_off()
+    return figure
+
+
+def against_time(records: Mapping[str, Record]) -> Figure:
+    """Validation PSNR against training time, taking all of a run's steps to last equally long."""
+    figure, axes = plots.subplots(figsize=(6.5, 3.4))
+    for label, record in records.items():
+        rows = [row for row in record.history if "validation_psnr" in row]
+        minutes = [row["step"] / record.steps * record.train_seconds / 60 for row in rows]
+        axes.plot(minutes, [row["validation_psnr"] for row in rows], ".-", label=label)
+    axes.set(xlabel="Minutes of training", ylabel="Validation PSNR (dB)", xlim=0)
+    axes.legend()
     return figure

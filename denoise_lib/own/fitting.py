@@ -1,0 +1,96 @@
+"""`denoise fit`: spectral matching on the user's images, starting from a shipped model."""
+
+import math
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from denoise_lib.data.pools import Batches, Pool
+from denoise_lib.errors import StudyError
+from denoise_lib.files import write_atomically
+from denoise_lib.methods.noise_fit import fit_noise
+from denoise_lib.methods.spectral import Spectral, Synthesised
+from denoise_lib.models.model import Model, load
+from denoise_lib.models.noise_model import NoiseModel
+from denoise_lib.own import report
+from denoise_lib.own.apply import DEFAULT_MODELS
+from denoise_lib.own.pools import Folder, bundled_photographs, read_folder, with_channels
+from denoise_lib.runs.loop import optimise, pick_device
+
+RECIPE: dict[str, Any] = {"batch": 8, "patch": 48, "muon_lr": 0.004, "lr": 1e-3, "recolour": 0.4, "jitter": 0.05}
+FEWEST_STEPS = 20
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    noise: NoiseModel
+    folder: Folder
+    start: str
+    steps: int
+
+
+def _seconds_per_step(method: Spectral, data: Batches, device: torch.device) -> float:
+    trainer, times = method.trainer(device), []
+    for _ in range(10):
+        began = time.perf_counter()
+        trainer.step(data.batch(method.batch, method.patch, method.flip))["batch_psnr"].item()
+        times.append(time.perf_counter() - began)
+    return sorted(times)[len(times) // 2]
+
+
+def fit(noisy: str | Path, clean: str | Path | None = None, minutes: float = 5, steps: int | None = None) -> Fitted:
+    """Fit the noise in a folder or one image, and train a shipped model further on it.
+
+    `clean` holds clean images of any other scenes. The whole takes about `minutes`; give `steps` instead to make it
+    repeatable.
+    """
+    if not 0 < minutes < math.inf:
+        raise StudyError(f"The minutes must be a number above 0, not {minutes}.")
+    deadline, device = time.perf_counter() + 60 * minutes, pick_device()
+    folder = read_folder(Path(noisy))
+    given = read_folder(Path(clean)) if clean else None
+    if (given.modality if given else "photograph") != folder.modality:
+        raise StudyError("CT slices need --clean with full-dose CT slices, and other images need ordinary clean ones.")
+    originals = [
+        with_channels(each, len(folder.tiles[0])) for each in (given.tiles if given else bundled_photographs())
+    ]
+    start = DEFAULT_MODELS[folder.modality]
+    shape = {name: value for name, value in load(start).config["architecture"].items() if name in Spectral.model_fields}
+    settings = RECIPE | shape | {"start": start} | ({"precision": "float32"} if folder.levels > 255 else {})
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(0)
+        noise = fit_noise(folder.tiles, originals, folder.levels, patches=600).to(device)
+        data = Synthesised(Pool(originals, device, folder.levels), noise.draw, RECIPE["recolour"], RECIPE["jitter"])
+        if steps is None:
+            seconds = _seconds_per_step(Spectral(**settings), data, device)
+            steps = max(FEWEST_STEPS, int(0.95 * (deadline - time.perf_counter()) / seconds))
+    method = Spectral(steps=steps, **settings)
+    model, _ = optimise(method, lambda: data, device)
+    model.config |= {"modality": folder.modality, "method": method.model_dump(mode="json")}
+    return Fitted(model, noise.cpu(), folder, start, steps)
+
+
+def fit_to_files(noisy: Path, clean: Path | None, minutes: float, output: Path, overwrite: bool = False) -> Path:
+    """Write the model to `output` and its report beside it, and return the report's path."""
+    if output.suffix.lower() != ".safetensors" or output.is_dir():
+        raise StudyError(f"The output must be a file named like MODEL.safetensors, not {output}.")
+    page = output.with_suffix(".html")
+    for path in (output, page):
+        if path.exists() and not overwrite:
+            raise StudyError(f"{path} exists. Choose another output, or pass --overwrite.")
+    check_writable(output.parent)
+    fitted = fit(noisy, clean, minutes)
+    fitted.model.save(output)
+    write_atomically(page, report.page(fitted.model, fitted.noise, fitted.folder, fitted.start, output.name).encode())
+    return page
+
+
+def check_writable(folder: Path) -> None:
+    """Fail now, and not after minutes of training."""
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()

@@ -1,0 +1,78 @@
+"""What a source of noise does to flat grey cards, as numbers and figures. It may be a true noise or a fitted one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from denoise_lib import plots, spectrum
+
+SIDE, CARDS = 64, 96
+
+
+@dataclass(frozen=True)
+class Portrait:
+    """In 8-bit levels: the noise's centred spectrum, and its standard deviation at each `brightness`."""
+
+    power: Tensor
+    brightness: Tensor
+    level: Tensor
+
+    @classmethod
+    def of_draws(cls, draw: Callable[[Tensor], Tensor], channels: int = 3, grey: float = 0.45) -> "Portrait":
+        """The spectrum is measured at the brightness `grey`."""
+
+        def noise(value: float) -> Tensor:
+            cards = torch.full((CARDS, channels, SIDE, SIDE), value)
+            return 255 * (draw(cards) - cards)
+
+        brightness = torch.arange(8, 256, 20)
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            level = torch.stack([noise(value / 255).square().mean().sqrt() for value in brightness.tolist()])
+            return cls(spectrum.power(spectrum.windowed(noise(grey))).mean((0, 1)), brightness, level)
+
+    @classmethod
+    def of_pairs(cls, noisy: Tensor, clean: Tensor) -> "Portrait":
+        """From (B, C, H, W) pairs. A brightness that few pixels have is left out."""
+        noise = 255 * (noisy - clean)
+        bins = (clean * 12).long().clamp(max=11).flatten()
+        counts = bins.bincount(minlength=12)
+        level = (bins.bincount(noise.square().flatten(), minlength=12) / counts).sqrt()
+        tiles = noise.unfold(2, SIDE, SIDE).unfold(3, SIDE, SIDE).flatten(0, 3)
+        common = counts > len(bins) / 500
+        return cls(
+            spectrum.power(spectrum.windowed(tiles)).mean(0),
+            ((torch.arange(12) + 0.5) * 255 / 12)[common],
+            level[common],
+        )
+
+    @property
+    def profile(self) -> Tensor:
+        return spectrum.azimuthal_profile(self.power)[: SIDE // 2]
+
+
+def draw_portraits(row: list[Axes], portraits: Mapping[str, Portrait], title: str = "") -> None:
+    """Three panels: the last portrait's spectrum in two dimensions, then each one's radial spectrum and level."""
+    plane, radial, brightness = row
+    name, last = list(portraits.items())[-1]
+    power = last.power.clamp_min(1e-3).log10()
+    lowest = min(power.min().item(), power.max().item() - 1.5)
+    shown = plots.show_spectrum(plane, power, f"{title}: {name}" if title else name, vmin=lowest)
+    plane.figure.colorbar(shown, ax=plane, label="log10 power")
+    plots.spectra(radial, {name: each.profile for name, each in portraits.items()})
+    radial.set_ylim(min(radial.get_ylim()[0], radial.get_ylim()[1] / 20), 2 * radial.get_ylim()[1])
+    for each in portraits.values():
+        brightness.plot(each.brightness, each.level, ".-")
+    brightness.set(xlabel="Brightness (8-bit levels)", ylabel="Noise (8-bit levels, RMS)", xlim=(0, 255))
+    brightness.set_ylim(0, 1.15 * brightness.get_ylim()[1])
+
+
+def portraits(rows: Mapping[str, Mapping[str, Portrait]]) -> Figure:
+    figure, grid = plots.subplots(len(rows), 3, figsize=(10.5, 2.8 * len(rows)), squeeze=False)
+    for axes, (title, row) in zip(grid, rows.items(), strict=True):
+        draw_portraits(axes, row, title)
+    return figure
