@@ -5,7 +5,7 @@ BIN ?= .venv/bin
 READY := $(if $(filter .venv/bin,$(BIN)),.venv/ready)
 GPU_CHECK := -p profile quick -p size paper -p steps 300
 
-.PHONY: study test verify bench gpu-check publish
+.PHONY: study test verify bench gpu-check publish site
 
 study: $(READY)
 	$(BIN)/denoise run --profile $(PROFILE)
@@ -19,11 +19,14 @@ test: $(READY)
 verify: $(READY)
 	$(BIN)/pytest -m slow
 	$(BIN)/python -m benchmarks.jobs
+	$(BIN)/python -m benchmarks.large
+	$(BIN)/python -m benchmarks.fitting
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.step
 	$(BIN)/python -m benchmarks.inference
 	$(BIN)/python -m benchmarks.jobs
+	$(BIN)/python -m benchmarks.large
 
 gpu-check: $(READY)
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch finds no CUDA GPU.')"
@@ -34,6 +37,10 @@ gpu-check: $(READY)
 
 publish: $(READY)
 	$(BIN)/python -m tools.publish
+
+site: $(READY)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[site]"
+	$(BIN)/python -m tools.site
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -15,6 +15,7 @@ CPU = torch.device("cpu")
 DENOISE = [sys.executable, "-c", "from denoise_lib.cli import main; main()"]
 TINY_FDGAN = {"width": 8, "renoiser_width": 2, "discriminator_width": 2, "batch": 2, "patch": 24}
 TINY_AUTOENCODER = {"width": 4, "batch": 2, "loss": "l1", "patch": 16}
+TINY_SPECTRAL = {"width": 8, "deep": 8, "bottom": 8, "batch": 2, "patch": 32, "patches": 30}
 
 
 def command(*arguments):

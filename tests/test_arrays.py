@@ -6,21 +6,24 @@ from safetensors.torch import save_file
 from skimage.metrics import peak_signal_noise_ratio as psnr
 
 from denoise_lib import StudyError, arrays, denoise, load
+from denoise_lib.data import ct
+from denoise_lib.data.sources import from_levels
 from denoise_lib.models.model import NETWORKS, Model, build, shipped_models
+from denoise_lib.noise import Noise
 
 RNG = np.random.default_rng(0)
 
 
 @pytest.fixture(scope="module")
 def model():
-    return load("fdgan-awgn25")
+    return load("blind")
 
 
 def noisy_copy(clean):
     return (clean + 25 * RNG.standard_normal(clean.shape)).clip(0, 255).round().astype(np.uint8)
 
 
-@pytest.mark.parametrize("name", shipped_models())
+@pytest.mark.parametrize("name", [name for name in shipped_models() if name != "spectral-ct"])
 @pytest.mark.parametrize("shape", [(1, 1), (5, 300), (37, 53, 1), (9, 8, 2), (1, 1, 3), (37, 53, 3), (6, 7, 4)])
 def test_any_shape_comes_back_with_its_alpha(name, shape):
     image = RNG.integers(0, 256, shape, dtype=np.uint8)
@@ -63,15 +66,68 @@ def test_what_is_not_an_image_is_refused(model, image, cause):
         denoise(image, model)
 
 
-@pytest.mark.parametrize("name", NETWORKS)
-def test_tiles_leave_no_seams(name, monkeypatch):
-    network = build(name, width=4).double()
+@pytest.mark.parametrize(
+    "options", [{"network": name} for name in NETWORKS] + [{"network": "unet", "bottom": 4}], ids=str
+)
+def test_tiles_leave_no_seams(options, monkeypatch):
+    network = build(**options, width=4).double()
     for parameter in network.parameters():
         torch.nn.init.normal_(parameter, std=0.15)
+    model, image = Model(network), RNG.random((171, 190, 3))
+    whole = denoise(image, model)
     monkeypatch.setattr(arrays, "TILE", 64)
-    model, images = Model(network), torch.rand(1, 3, 131, 150).double()
-    assert model(images).std() > 0
-    torch.testing.assert_close(arrays.tiled(model, images), model(images), atol=1e-13, rtol=0)
+    assert whole.std() > 0
+    np.testing.assert_allclose(denoise(image, model), whole, atol=1e-13, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["blind", "spectral-awgn25", "autoencoder-sidd"])
+@pytest.mark.parametrize("colour", [(0, 0, 0), (255, 255, 255), (12, 5, 30)])
+@pytest.mark.parametrize("shape", [(1, 1), (37, 53)])
+def test_a_constant_colour_is_unchanged(name, colour, shape):
+    image = np.full((*shape, 3), colour, np.uint8)
+    assert np.array_equal(denoise(image, name), image)
+
+
+@pytest.mark.parametrize("sigma", [5, 25])
+@pytest.mark.parametrize("colour", [(128, 128, 128), (70, 70, 70), (180, 180, 180)])
+def test_a_noisy_card_keeps_its_mean(sigma, colour):
+    card = (colour + sigma * RNG.standard_normal((128, 128, 3))).clip(0, 255).round().astype(np.uint8)
+    result = denoise(card)
+    np.testing.assert_allclose(result.mean((0, 1)), card.mean((0, 1)), atol=1)
+    assert result.std() < sigma / 3
+
+
+def test_a_clean_photograph_is_left_nearly_alone_and_correlated_noise_is_removed():
+    clean = skimage.data.coffee()
+    assert psnr(clean, denoise(clean)) > 38
+    noisy = Noise(kind="camera", sigma=15).frozen(from_levels(clean), "coffee").permute(1, 2, 0).numpy()
+    assert psnr(clean / 255, denoise(noisy).astype(float)) > psnr(clean / 255, noisy.astype(float)) + 4
+
+
+def test_twelve_bits_stored_in_sixteen_are_denoised_as_eight_are():
+    image = noisy_copy(skimage.data.chelsea()[:64, :64])
+    deep = (image * (4095 / 255)).round().astype(np.uint16)
+    deep[0, 0] = 65535  # a hot pixel must not make the rest look black
+    result = denoise(deep)
+    assert np.abs(result * (255 / 4095) - denoise(image))[16:, 16:].mean() < 0.5 and (result[0, 0] == 65535).all()
+
+
+def test_strength_blends_with_the_input():
+    image = noisy_copy(skimage.data.chelsea()[:40, :50]) / 255
+    assert np.array_equal(denoise(image, strength=0), image)
+    np.testing.assert_allclose(denoise(image, strength=0.25), 0.75 * image + 0.25 * denoise(image), atol=1e-6)
+    for strength in (-0.1, 2, np.nan):
+        with pytest.raises(StudyError, match="strength"):
+            denoise(image, strength=strength)
+
+
+def test_a_ct_model_takes_hounsfield_units_and_refuses_a_photograph():
+    scaled = ct.demonstration()[0][0, 100:300, 100:300].numpy()
+    units = (scaled * 4096 - 1024).round().astype(np.int16)
+    np.testing.assert_allclose(denoise(units, "spectral-ct"), denoise(scaled, "spectral-ct") * 4096 - 1024, atol=0.6)
+    for photograph in (skimage.data.camera(), skimage.data.coffee() / 255):
+        with pytest.raises(StudyError, match="Hounsfield"):
+            denoise(photograph, "spectral-ct")
 
 
 def test_bad_model_files_and_names(tmp_path):

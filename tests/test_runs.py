@@ -18,11 +18,11 @@ from denoise_lib.runs import loop
 from denoise_lib.runs.checkpoint import State
 from denoise_lib.runs.record import Record
 from denoise_lib.runs.store import Store
-from tests.helpers import CPU, ROOT, TINY_AUTOENCODER, TINY_FDGAN, same_weights, wait_for
+from tests.helpers import CPU, ROOT, TINY_AUTOENCODER, TINY_FDGAN, TINY_SPECTRAL, same_weights, wait_for
 
 
 def tiny(study, method, **settings):
-    sizes = {"fdgan": TINY_FDGAN, "autoencoder": TINY_AUTOENCODER}
+    sizes = {"fdgan": TINY_FDGAN, "autoencoder": TINY_AUTOENCODER, "spectral": TINY_SPECTRAL}
     return getattr(study, method)(study.task("gaussian"), **sizes[method] | {"steps": 6} | settings)
 
 

@@ -10,15 +10,19 @@ import pandas as pd
 import pytest
 
 from denoise_lib import Study, load
+from denoise_lib.catalogue import CATALOGUE
 from denoise_lib.data.registry import data_folder
+from denoise_lib.models.model import shipped_models
 from denoise_lib.runs.record import Record
 from denoise_lib.runs.scoring import score
 from denoise_lib.study.notebooks import all_notebooks, find_notebook, plan, read_notebook
 from tests.helpers import CPU, ROOT, command, shell
-from tools import publish
+from tools import quoted
 
 RECORDS = {path.stem: Record.read(path) for path in (ROOT / "results/records").glob("*.json")}
-NEEDS_DATA = pytest.mark.needs("cbsd432", "cbsd68", "sidd_blocks", "released_weights")
+NEEDS_DATA = pytest.mark.needs(
+    "cbsd432", "cbsd68", "sidd_blocks", "released_weights", "polyu", "kodak24", "mayo_sample"
+)
 
 
 def test_the_quick_study_trains_from_nothing_with_no_data(no_data, tmp_path, monkeypatch):
@@ -29,7 +33,8 @@ def test_the_quick_study_trains_from_nothing_with_no_data(no_data, tmp_path, mon
     assert len(list(out.glob("notebooks/*.ipynb"))) == len(all_notebooks())
     table = pd.read_csv(out / "tables/benchmark.csv")
     assert set(table.dataset) == {"demo"} and set(table.profile) == {"quick"}
-    psnr = table.set_index(["method", "noise"]).psnr
+    psnr = table.groupby(["method", "noise"]).psnr.mean()
+    assert psnr["Spectral matching", "gaussian25"] > psnr["Noisy input", "gaussian25"] + 7
     (blur,) = map(Record.read, out.glob("records/blur-*"))
     assert psnr["FDGAN-small", "gaussian25"] > blur.psnr + 0.5 > psnr["Noisy input", "gaussian25"] + 5
     assert psnr["Autoencoder-small", "camera20"] > psnr["Noisy input", "camera20"] + 2
@@ -43,17 +48,14 @@ def test_the_committed_records_are_exactly_those_that_the_notebooks_ask_for(no_d
 
 def test_the_committed_tables_come_from_the_records_with_no_data(no_data, tmp_path):
     assert command("run", "03", "06", "--profile", "cpu", "--out", tmp_path / "out") == 0
-    tables = [
-        {path.name: path.read_text() for path in folder.glob("tables/*")}
-        for folder in (tmp_path / "out", ROOT / "results")
-    ]
-    assert tables[0] == tables[1] and len(tables[0]) == 2
+    for name in ("losses.csv", "benchmark.csv"):
+        assert (tmp_path / "out/tables" / name).read_text() == (ROOT / "results/tables" / name).read_text()
 
 
 def test_the_documents_quote_the_current_tables():
-    texts = [path.read_text(encoding="utf-8") for path in publish.documents()]
-    assert sum(text.count("<!-- table ") for text in texts) == len(publish.quoted_tables())
-    assert [publish.with_current_tables(text) for text in texts] == texts
+    texts = [path.read_text(encoding="utf-8") for path in quoted.documents()]
+    assert sum(text.count("<!-- table ") for text in texts) == len(quoted.quoted_tables())
+    assert [quoted.with_current_tables(text) for text in texts] == texts
 
 
 @pytest.mark.parametrize("path", all_notebooks(), ids=lambda path: path.stem)
@@ -90,7 +92,7 @@ def test_nbval_reproduces_the_committed_outputs():
 
 def test_nbval_fails_on_a_figure_that_is_off_in_its_last_digit(tmp_path):
     notebook = read_notebook(find_notebook("06"))
-    (output,) = [cell for cell in notebook.cells if cell.cell_type == "code"][-1].outputs
+    (output,) = next(cell for cell in notebook.cells if "over the input" in cell.source).outputs
     output.text = re.sub(r"\d(?= dB)", lambda digit: str((int(digit[0]) + 1) % 10), output.text, count=1)
     nbformat.write(notebook, tmp_path / "changed.ipynb")
     result = nbval(tmp_path / "changed.ipynb")
@@ -118,7 +120,10 @@ def test_nbval_fails_on_a_figure_that_is_off_in_its_last_digit(tmp_path):
     ],
 )
 def test_records_agree_with_independent_figures(method, noise, expected):
-    (record,) = [each for each in RECORDS.values() if (each.method, each.noise) == (method, noise)]
+    dataset = "sidd_blocks" if noise == "real" else "cbsd68"
+    (record,) = [
+        each for each in RECORDS.values() if (each.method, each.noise, each.dataset) == (method, noise, dataset)
+    ]
     assert record.psnr == pytest.approx(expected, abs=0.05)
     if (method, noise) == ("FDGAN", "gaussian25"):
         assert record.ssim == pytest.approx(0.8434, abs=0.003)
@@ -146,14 +151,32 @@ def test_fixed_methods_score_as_recorded(noise, sigma, count):
 
 @NEEDS_DATA
 @COUNTS
-@pytest.mark.parametrize(
-    ("name", "method", "noise", "floor"),
-    [("fdgan-awgn25", "fdgan", "gaussian", 27.5), ("autoencoder-sidd", "autoencoder", "real", 37.0)],
-)
-def test_shipped_models_score_as_recorded(name, method, noise, floor, count):
-    study, model = Study("cpu"), load(name)
-    run = getattr(study, method)(study.task(noise))
-    record = RECORDS[run.id]
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_shipped_models_score_as_recorded(name, count):
+    model, run = load(name), quoted.shipped_runs()[name]
     assert model.config["run"] == run.id
-    assert record.psnr >= floor and record.train_seconds * record.provenance.threads <= 3600
     rescore(model, run, count)
+
+
+def test_every_shipped_model_is_in_the_catalogue_and_has_a_run(capsys):
+    assert shipped_models().keys() == CATALOGUE.keys() == quoted.shipped_runs().keys()
+    assert command("models") == 0
+    listed = capsys.readouterr().out
+    assert all(name in listed for name in CATALOGUE)
+
+
+@pytest.mark.parametrize(
+    ("name", "floor", "minutes"),
+    [
+        ("fdgan-awgn25", 27.5, 60),
+        ("autoencoder-sidd", 37.0, 60),
+        ("spectral-awgn15", 33.6, 40),
+        ("spectral-awgn25", 31.0, 40),
+        ("spectral-awgn50", 27.6, 40),
+        ("spectral-sidd", 37.5, 40),
+        ("blind", 30.5, 180),
+    ],
+)
+def test_shipped_models_keep_their_floors_and_budgets(name, floor, minutes):
+    record = RECORDS[load(name).config["run"]]
+    assert record.psnr >= floor and record.train_seconds * record.provenance.threads <= 60 * minutes

@@ -179,7 +179,7 @@ def _calibrate(model: NoiseModel, clean: Sequence[Tensor], ladder: Tensor, patch
         quarters = fields.unfold(2, SIDE, SIDE).unfold(3, SIDE, SIDE)
         return (evidence.periodogram(quarters)[..., nearest].mean((2, 3, 4)) + 1e-14).log().mean(0)
 
-    model.radial += (shape(model) - shape(twin)).clamp(-0.7, 0.7)
+    model.radial.add_((shape(model) - shape(twin)).clamp(-0.7, 0.7))
 
 
 def fit_noise(

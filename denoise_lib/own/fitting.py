@@ -61,7 +61,9 @@ def fit(noisy: str | Path, clean: str | Path | None = None, minutes: float = 5, 
     ]
     start = DEFAULT_MODELS[folder.modality]
     shape = {name: value for name, value in load(start).config["architecture"].items() if name in Spectral.model_fields}
-    settings = RECIPE | shape | {"start": start} | ({"precision": "float32"} if folder.levels > 255 else {})
+    settings: dict[str, Any] = (
+        RECIPE | shape | {"start": start} | ({"precision": "float32"} if folder.levels > 255 else {})
+    )
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(0)
         noise = fit_noise(folder.tiles, originals, folder.levels, patches=600).to(device)

@@ -72,7 +72,7 @@ SMALL_AUTOENCODER = {
     "warmup": 50,
     "average": 0.99,
 }
-# MS-SSIM is nearly blind to a colour cast, which is this small network's main error. Many small crops show more colours.
+# MS-SSIM is nearly blind to a colour cast, which is this network's main error. Many small crops show more colours.
 BEST_AUTOENCODER = {"steps": 6000, "loss": "l1", "width": 32, "batch": 12, "patch": 28}
 QUICK_AUTOENCODER = Size(SMALL_AUTOENCODER | {"steps": 400, "width": 16, "batch": 4}, 0.04)
 QUICK_FAST = {"steps": 300, "batch": 8, "patch": 32, "width": 24, "deep": 32, "bottom": 0, "muon_lr": 0.02, "lr": 6e-3}
@@ -94,7 +94,6 @@ PROFILES = {
             "loss_study": QUICK_AUTOENCODER,
             **dict.fromkeys(("first", "spectral", "control"), QUICK_SPECTRAL),
             "supervised": Size(QUICK_FAST, 0.02),
-            "blind": Size(QUICK_FAST, 0.03),
         },
         n_seeds=1,
     ),

@@ -14,7 +14,8 @@ from denoise_lib import plots
 def _blank(panels: int) -> tuple[Figure, Sequence[Axes]]:
     """Fixed margins, because working out a layout would take longer than all the rest."""
     margins = {"left": 0.03, "right": 0.98, "bottom": 0.17, "top": 0.9, "wspace": 0.3}
-    figure = Figure(figsize=(2.7 * panels, 2.7), layout="none")
+    figure = Figure(figsize=(2.7 * panels, 2.7))
+    figure.set_layout_engine("none")
     return figure, figure.subplots(1, panels, gridspec_kw=margins)
 
 

@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from denoise_lib import plots
 from denoise_lib.data.sources import Source, require
 from denoise_lib.data.tasks import Task
-from denoise_lib.errors import unknown
+from denoise_lib.errors import StudyError, unknown
 from denoise_lib.files import write_atomically
 from denoise_lib.methods import autoencoder, fdgan
 from denoise_lib.methods.base import Fixed, Trained
@@ -73,6 +73,10 @@ class Study:
         """The tasks of those `noises` that the profile has, at the usual level."""
         return [self.task(noise) for noise in noises if noise in (*NOISES, *self._profile.real)]
 
+    def trains(self, budget: str) -> bool:
+        """Whether the profile has a size for this. `quick` leaves out what needs real data or would take too long."""
+        return budget in self._sizes
+
     def _trained(self, method: type[Trained], task: Task, seed: int | None, *layers: Mapping[str, Any]) -> Run:
         # bfloat16 has 8 significant bits, too few for CT's 12.
         settings: dict[str, Any] = {"precision": "float32"} if task.splits.levels > 255 else {}
@@ -106,11 +110,14 @@ class Study:
         runs = [self._fast(Spectral, task, seed, "control", settings | {"noise_model": each}) for each in NOISE_MODELS]
         runs.append(self._fast(Supervised, task, seed, "supervised", settings))
         controls = {run.method.title: run for run in runs}
-        if size := self._sizes.get("gan_control"):
-            controls["U-Net as FDGAN's generator"] = self._trained(fdgan.Fdgan, task, seed, size.settings, settings)
+        if self.trains("gan_control"):
+            size = self._sizes["gan_control"].settings
+            controls["U-Net as FDGAN's generator"] = self._trained(fdgan.Fdgan, task, seed, size, settings)
         return controls
 
     def blind(self, seed: int | None = None, **settings: Any) -> Run:
+        if not self.trains("blind"):
+            raise StudyError("`blind` trains on real data, so it needs the `cpu` or the `paper` profile.")
         return self._fast(Blind, self.task("gaussian"), seed, "blind", settings)
 
     def shipped(self, task: Task, model: str) -> Run:

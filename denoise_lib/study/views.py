@@ -58,9 +58,9 @@ def differences(method: Method) -> pd.DataFrame:
 
 def cost(record: Record) -> str:
     machine = record.provenance
-    start = record.config["method"].get("start")
+    start = f" with those of {name}" if (name := record.config["method"].get("start")) else ""
     return (
-        f"{record.steps:,} steps in {record.train_seconds / 60:.1f} minutes{f' with those of {start}' if start else ''}, "
+        f"{record.steps:,} steps in {record.train_seconds / 60:.1f} minutes{start}, "
         f"on {machine.threads} thread{'s' * (machine.threads > 1)} of {machine.hardware}"
     )
 

@@ -39,7 +39,7 @@ def _join(chunks: Iterable[Chunk]) -> bytes:
 
 def _pixel_chunks(stored: Samples, depth: int) -> list[Chunk]:
     if depth >= 8:
-        return [each for each in _split(imagecodecs.png_encode(np.ascontiguousarray(stored))) if each[0] == b"IDAT"]
+        return [each for each in _split(bytes(imagecodecs.png_encode(stored.copy()))) if each[0] == b"IDAT"]
     bits = np.unpackbits(stored, axis=2)[..., -depth:].reshape(len(stored), -1)
     return [(b"IDAT", zlib.compress(np.pad(np.packbits(bits, axis=1), ((0, 0), (1, 0))).tobytes()))]
 

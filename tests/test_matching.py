@@ -1,0 +1,141 @@
+"""Spectral matching: planted noise is recovered, and the noisy pool's originals are out of reach."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import integrate, stats
+
+from denoise_lib import StudyError, spectrum
+from denoise_lib.data import ct
+from denoise_lib.data.mixture import Mixture
+from denoise_lib.data.pools import Pool
+from denoise_lib.data.sources import Bundled
+from denoise_lib.data.tasks import Task
+from denoise_lib.methods import noise_fit, patches
+from denoise_lib.methods.muon import Muon
+from denoise_lib.methods.noise_fit import fit_noise
+from denoise_lib.methods.spectral import NOISE_MODELS
+from denoise_lib.noise import Noise
+from denoise_lib.runs.run import Run
+from tests.helpers import CPU, TINY_SPECTRAL
+
+SCENES = [Bundled(name).load() for name in ("astronaut", "rocket", "coffee")]
+CLEAN = [Bundled(name).load() for name in ("chelsea", "stereo_motorcycle")]
+CARDS = torch.full((64, 3, 64, 64), 0.5)
+
+
+def planted(draw, count=250):
+    return fit_noise([draw(scene) for scene in SCENES], CLEAN, patches=count)
+
+
+@pytest.mark.parametrize(
+    ("kind", "sigma"), [("gaussian", 25), ("gaussian", 50), ("structured", 25), ("banding", 20), ("bandpass", 20)]
+)
+def test_the_level_and_spectrum_of_planted_noise_are_recovered(kind, sigma):
+    truth = Noise(kind=kind, sigma=sigma)
+    true, fitted = (draw(CARDS) - CARDS for draw in (truth.draw, planted(truth.draw, 400).draw))
+    assert fitted.std() == pytest.approx(true.std(), rel=0.05)
+    true, fitted = (spectrum.power(spectrum.windowed(each)).mean((0, 1)) for each in (true, fitted))
+    # The share of the power that would have to move. Two draws of the same noise differ by about 0.05.
+    assert (true / true.sum() - fitted / fitted.sum()).abs().sum() / 2 < 0.2
+
+
+def test_brightness_and_correlation_between_channels_are_recovered():
+    def draw(images):
+        shared, own = torch.randn_like(images[..., :1, :, :]), torch.randn_like(images)
+        return (255 * (images + 0.1 * (0.1 + images).sqrt() * (0.8 * shared + 0.6 * own)).clamp(0, 1)).round() / 255
+
+    model = planted(draw)
+    for value in (0.25, 0.7):
+        noise = model.draw(CARDS - 0.5 + value) - value
+        assert noise.std() == pytest.approx(0.1 * (0.1 + value) ** 0.5, rel=0.1)
+        assert noise.transpose(0, 1).flatten(1).corrcoef()[0, 2] == pytest.approx(0.64, abs=0.07)
+
+
+def test_each_image_gets_its_own_level():
+    levels = (10, 20, 40)
+    model = fit_noise([Noise(kind="gaussian", sigma=s).draw(SCENES[0]) for s in levels], CLEAN, patches=300)
+    for index, level in enumerate(levels):
+        assert 255 * model.draw(CARDS, torch.full((len(CARDS),), index)).std() == pytest.approx(level, rel=0.07)
+
+
+@pytest.mark.parametrize("gamma", [1, 1.6, 2.2])
+def test_a_planted_gamma_is_recovered(gamma):
+    light = torch.rand(200, 1, 1, 1) * 0.3 + 0.1
+    assert noise_fit.fit_gamma(
+        (light + 0.05 * torch.randn(200, 1, 32, 32)).clamp(0, 1) ** (1 / gamma)
+    ) == pytest.approx(gamma, abs=0.15)
+
+
+def test_images_with_no_noise_to_see_are_refused():
+    with pytest.raises(StudyError, match="no noise"):
+        fit_noise([torch.full((3, 64, 64), 0.3)], CLEAN)
+
+
+def test_the_closed_forms_of_the_likelihood():
+    samples = torch.randn(10**6).clamp(-0.5, 1.2)
+    shares = torch.tensor([stats.norm.cdf(-0.5), stats.norm.sf(1.2)])
+    assert noise_fit.clipped_variance(*shares) == pytest.approx(samples.var(), rel=0.01)
+    tail, scale = noise_fit.TAIL, noise_fit.TAIL_SCALE
+    assert integrate.quad(lambda u: (tail + 1) * u / (tail * scale + u) * np.exp(-u), 0, 60)[0] == pytest.approx(
+        1, abs=1e-3
+    )
+    measured = patches.periodogram(torch.randn(4000, 32, 32)).mean(0)
+    torch.testing.assert_close(patches.leakage().sum(0), measured, rtol=0.1, atol=0)
+
+
+@pytest.mark.parametrize("noise_model", NOISE_MODELS)
+def test_training_cannot_reach_the_originals_of_the_noisy_pool(study, noise_model, monkeypatch):
+    """With the noisy images held fixed, blacking out their originals changes no training batch."""
+    run = study.spectral(study.task("gaussian"), noise_model=noise_model, **TINY_SPECTRAL)
+    task, load = run.task, Bundled.load
+    frozen = {item.name: task._noisy(item) for item in task.splits.noisy}
+    monkeypatch.setattr(Task, "_noisy", lambda self, item, seed=0: frozen[item.name])
+
+    def batch():
+        torch.manual_seed(0)
+        return torch.cat(run.method.batches(task, CPU).batch(16, 32, True))
+
+    first = batch()
+    monkeypatch.setattr(Bundled, "load", lambda self: load(self) * (self.name not in frozen))
+    assert torch.equal(first, batch())
+    monkeypatch.setattr(Bundled, "load", lambda self: load(self) / 2)
+    assert not torch.equal(first, batch())
+
+
+def test_a_run_that_starts_from_shipped_weights_counts_their_time_and_names_them(study):
+    method = study.spectral(study.task("gaussian"), steps=1, patches=30).method
+    further = type(method)(steps=1, batch=2, patch=32, patches=30, start="spectral-awgn25")
+    record = study.store.get(Run(task=study.task("gaussian"), method=further), "quick")
+    assert record.train_seconds > further.inherited_seconds > 60 and record.psnr > 29
+    assert further.checksums() != further.model_copy(update={"start": "blind"}).checksums()
+
+
+def test_muon_takes_steps_of_one_size_in_every_direction():
+    kernels = [torch.zeros(8, 4, 3, 3, requires_grad=True), torch.zeros(4, 4, 2, 2, requires_grad=True)]
+    for kernel in kernels:
+        kernel.grad = torch.randn_like(kernel) * torch.logspace(0, -1.5, len(kernel))[:, None, None, None]
+    Muon(kernels, lr=1).step()
+    for kernel in kernels:
+        assert torch.linalg.svdvals(kernel.flatten(1)).sub(0.9).abs().max() < 0.35
+        assert (kernel * kernel.grad).sum() < 0
+
+
+def test_the_mixture_of_blind_has_neither_stripes_nor_a_band():
+    grey = torch.full((3, 200, 200), 0.5)
+    mixture = Mixture(Pool([grey], CPU), Pool([torch.cat([grey, grey])], CPU), CPU)
+    noisy, clean = mixture.batch(400, 32, True)
+    power = spectrum.power(spectrum.windowed(noisy - clean)).mean((0, 1))
+    assert (spectrum.azimuthal_profile(power)[2:16].diff() < 0.1 * power.mean()).all()
+    assert power[20:, 16].mean() == pytest.approx(power[16, 20:].mean(), rel=0.2)
+    assert 0.2 < (noisy - clean).abs().amax((1, 2, 3)).lt(1 / 255).float().mean() < 0.5
+
+
+def test_simulated_ct_noise_follows_the_dose_and_streaks_along_the_long_axis():
+    rows, columns = np.ogrid[-128:128, -128:128]
+    body = torch.from_numpy(np.hypot(rows / 50, columns / 120) < 1)[None] * 0.25
+    noise, quarter = (
+        (ct.low_dose(body, np.random.default_rng(0), dose) - body)[0, 108:148, 88:168] for dose in (1, 0.25)
+    )
+    assert quarter.std() / noise.std() == pytest.approx(2, rel=0.1)
+    assert noise.diff(dim=0).std() > 1.2 * noise.diff(dim=1).std()

@@ -1,0 +1,96 @@
+"""The tables that the documents quote, generated from the committed records and benchmarks."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from denoise_lib import Study
+from denoise_lib.catalogue import CATALOGUE
+from denoise_lib.methods.fixed import Input, Shipped
+from denoise_lib.runs.record import Record
+from denoise_lib.runs.run import Run
+from denoise_lib.runs.store import Store
+from denoise_lib.study.notebooks import all_notebooks, find_notebook, plan
+
+ROOT = Path(__file__).parents[1]
+RESULTS = ROOT / "results"
+
+
+def shipped_runs() -> dict[str, Run]:
+    """The run behind each shipped model. Those that start from `spectral-awgn25` come after it."""
+    study = Study("cpu")
+    return {
+        "fdgan-awgn25": study.fdgan(study.task("gaussian", 25)),
+        "autoencoder-sidd": study.autoencoder(study.task("real")),
+        **{f"spectral-awgn{sigma}": study.spectral(study.task("gaussian", sigma)) for sigma in (25, 15, 50)},
+        "spectral-sidd": study.spectral(study.task("real")),
+        "spectral-ct": study.spectral(study.task("ct")),
+        "blind": study.blind(),
+    }
+
+
+def markdown(table: pd.DataFrame) -> str:
+    rows = [list(table.columns), ["---"] * len(table.columns), *table.to_numpy().tolist()]
+    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in rows)
+
+
+def headline() -> pd.DataFrame:
+    tests = {("cbsd68", "gaussian25"): "CBSD68, sigma 25", ("sidd_blocks", "real"): "SIDD test blocks"}
+    runs = plan(find_notebook("06"), {"profile": "cpu"}, Store(RESULTS)).runs.values()
+    records = [Record.read(RESULTS / "records" / f"{run.id}.json") for run in runs]
+    rows = []
+    for each in sorted(records, key=lambda record: (record.dataset, record.psnr)):
+        minutes = each.train_seconds * each.provenance.threads / 60
+        weights = {"none": "-", "released": "released by its authors", "trained": f"ours, {minutes:.0f} core-minutes"}
+        if test := tests.get((each.dataset, each.noise)):
+            rows.append([test, each.method, weights[each.weights], f"{each.psnr:.2f}", f"{each.ssim:.3f}"])
+    return pd.DataFrame(rows, columns=["Test", "Method", "Weights", "PSNR (dB)", "SSIM"])
+
+
+def model_scores() -> pd.DataFrame:
+    """Each shipped model on the test set of its own run, and on any other that a notebook scores it on."""
+    runs = {
+        run.id: run for path in all_notebooks() for run in plan(path, {"profile": "cpu"}, Store(RESULTS)).runs.values()
+    }
+    rows = []
+    for name, own in shipped_runs().items():
+        others = [run for run in runs.values() if run.method == Shipped(model=name) and run.task != own.task]
+        for run in (own, *others):
+            record, given = (
+                Path(RESULTS, "records", f"{each.id}.json") for each in (run, Run(task=run.task, method=Input()))
+            )
+            before = f"{Record.read(given).psnr:.2f}" if given.is_file() else "-"
+            minutes = f"{Record.read(record).train_seconds / 60:.0f}" if run is own else ""
+            rows.append([f"`{name}`", run.task.title, before, f"{Record.read(record).psnr:.2f}", minutes])
+    return pd.DataFrame(rows, columns=["Model", "Test", "Input (dB)", "Output (dB)", "Core-minutes"])
+
+
+def catalogue() -> pd.DataFrame:
+    rows = [[f"`{name}`", *entry] for name, entry in CATALOGUE.items()]
+    return pd.DataFrame(rows, columns=["Model", "Use it for", "Trained on", "Terms of its training data"])
+
+
+def quoted_tables() -> dict[str, str]:
+    """The tables that documents hold between `<!-- table NAME -->` and `<!-- end -->`."""
+    benchmarks = {path.stem: pd.read_csv(path, dtype=str) for path in (RESULTS / "benchmarks").glob("*.csv")}
+    tables = {
+        name: table.drop(columns="commit").rename(columns=lambda c: c.replace("_", " "))
+        for name, table in benchmarks.items()
+    }
+    return {
+        name: markdown(table)
+        for name, table in (
+            tables | {"headline": headline(), "scores": model_scores(), "catalogue": catalogue()}
+        ).items()
+    }
+
+
+def with_current_tables(text: str) -> str:
+    tables = quoted_tables()
+    pattern = re.compile(r"<!-- table (\w+) -->.*?<!-- end -->", re.DOTALL)
+    return pattern.sub(lambda match: f"<!-- table {match[1]} -->\n{tables[match[1]]}\n<!-- end -->", text)
+
+
+def documents() -> list[Path]:
+    return [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
