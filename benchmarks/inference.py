@@ -12,13 +12,14 @@ from skimage.restoration import denoise_nl_means
 from torch import Tensor
 
 from benchmarks.timing import report, seconds
-from denoise_lib import Study, metrics
+from denoise_lib import Study, denoise, load, metrics
 from denoise_lib.data.sources import remedies
-from denoise_lib.methods.fixed import Shipped, released_for
-from denoise_lib.models.model import Denoiser, shipped_models
+from denoise_lib.methods.fixed import released_for
+from denoise_lib.models.model import Denoiser
 from denoise_lib.runs.loop import pick_device
 
 SIGMA = 25
+OURS = ("spectral-awgn25", "blind", "fdgan-awgn25", "autoencoder-sidd")
 
 
 def on_arrays(function: Callable[[Any], Any], images: Tensor) -> Tensor:
@@ -58,10 +59,10 @@ def main() -> None:
     methods = released_for(task)
     if needed := remedies([*task.sources("test"), *(file for method in methods for file in method.files())]):
         raise SystemExit(f"Missing data: {'; '.join(needed)}.")
-    methods = [*(Shipped(model=name) for name in shipped_models()), *methods]
-    networks = {
-        each.title + ", released" * (each.weights == "released"): each.denoiser(task, device) for each in methods
+    networks: dict[str, Denoiser] = {
+        name: partial(on_arrays, partial(denoise, model=load(name).to(device))) for name in OURS
     }
+    networks |= {f"{each.title}, released": each.denoiser(task, device) for each in methods}
     images = [(pair.noisy[None], pair.clean[None]) for pair in islice(task.pairs(), 4)]
     rows = [
         {"method": name} | measure(each, images, name in networks) for name, each in (networks | classical()).items()
