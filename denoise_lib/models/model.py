@@ -53,10 +53,10 @@ class Model(nn.Module):
         output = self.network(colour.contiguous(memory_format=torch.channels_last)).clamp(0, 1).to(images)
         return output.mean(1, keepdim=True) if images.shape[1] == 1 else output
 
-    def save(self, path: Path, dtype: torch.dtype = torch.float32) -> None:
+    def save(self, path: str | Path, dtype: torch.dtype = torch.float32) -> None:
         weights = {name: value.to("cpu", dtype).contiguous() for name, value in self.network.state_dict().items()}
         metadata = {"format_version": str(FORMAT_VERSION), "config": json.dumps(self.config)}
-        write_atomically(path, safetensors.torch.save(weights, metadata))
+        write_atomically(Path(path), safetensors.torch.save(weights, metadata))
 
 
 def shipped_models() -> dict[str, Path]:
