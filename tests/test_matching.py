@@ -14,7 +14,7 @@ from denoise_lib.data.tasks import Task
 from denoise_lib.methods import noise_fit, patches
 from denoise_lib.methods.muon import Muon
 from denoise_lib.methods.noise_fit import fit_noise
-from denoise_lib.methods.spectral import NOISE_MODELS
+from denoise_lib.methods.spectral import NOISE_MODELS, Spectral
 from denoise_lib.noise import Noise
 from denoise_lib.runs.run import Run
 from tests.helpers import CPU, TINY_SPECTRAL
@@ -104,8 +104,7 @@ def test_training_cannot_reach_the_originals_of_the_noisy_pool(study, noise_mode
 
 
 def test_a_run_that_starts_from_shipped_weights_counts_their_time_and_names_them(study):
-    method = study.spectral(study.task("gaussian"), steps=1, patches=30).method
-    further = type(method)(steps=1, batch=2, patch=32, patches=30, start="spectral-awgn25")
+    further = Spectral(steps=1, batch=2, patch=32, patches=30, start="spectral-base")
     record = study.store.get(Run(task=study.task("gaussian"), method=further), "quick")
     assert record.train_seconds > further.inherited_seconds > 60 and record.psnr > 29
     assert further.checksums() != further.model_copy(update={"start": "blind"}).checksums()

@@ -18,12 +18,13 @@ RESULTS = ROOT / "results"
 
 
 def shipped_runs() -> dict[str, Run]:
-    """The run behind each shipped model. Those that start from `spectral-awgn25` come after it."""
+    """The run behind each shipped model. Those that start from `spectral-base` come after it."""
     study = Study("cpu")
     return {
         "fdgan-awgn25": study.fdgan(study.task("gaussian", 25)),
         "autoencoder-sidd": study.autoencoder(study.task("real")),
-        **{f"spectral-awgn{sigma}": study.spectral(study.task("gaussian", sigma)) for sigma in (25, 15, 50)},
+        "spectral-base": study.spectral_base(),
+        **{f"spectral-awgn{sigma}": study.spectral(study.task("gaussian", sigma)) for sigma in (15, 25, 50)},
         "spectral-sidd": study.spectral(study.task("real")),
         "spectral-ct": study.spectral(study.task("ct")),
         "blind": study.blind(),

@@ -80,7 +80,7 @@ QUICK_SPECTRAL = Size(QUICK_FAST | {"patches": 200, "recolour": 0.5}, 0.04)
 SHORT_FAST = {"steps": 800, "batch": 8, "patch": 48, "muon_lr": 0.02, "lr": 6e-3}
 LONG_FAST = {"batch": 8, "patch": 56, "muon_lr": 0.012, "lr": 3e-3}
 FAST_GENERATOR = {"width": 48, "deep": 64, "bottom": 96}
-CONTINUED = LONG_FAST | {"start": "spectral-awgn25"}
+CONTINUED = {"start": "spectral-base", "batch": 4, "patch": 88, "muon_lr": 0.005, "lr": 1e-3}
 
 PROFILES = {
     "quick": Profile(
@@ -92,7 +92,7 @@ PROFILES = {
             "fdgan": Size(SMALL_FDGAN | {"steps": 1600, "w_vgg": 0}, 0.08),
             "autoencoder": QUICK_AUTOENCODER,
             "loss_study": QUICK_AUTOENCODER,
-            **dict.fromkeys(("first", "spectral", "control"), QUICK_SPECTRAL),
+            **dict.fromkeys(("base", "spectral", "spectral_gaussian", "control"), QUICK_SPECTRAL),
             "supervised": Size(QUICK_FAST, 0.02),
         },
         n_seeds=1,
@@ -106,12 +106,13 @@ PROFILES = {
             "fdgan": Size(SMALL_FDGAN | {"steps": 4000, "average": 0.995}, 0.1),
             "autoencoder": Size(SMALL_AUTOENCODER | BEST_AUTOENCODER, 0.13),
             "loss_study": Size(SMALL_AUTOENCODER | {"steps": 1500}, 0.08),
-            "first": Size(LONG_FAST | {"steps": 11_000}, 0.1),
-            "spectral": Size(CONTINUED | {"steps": 2500, "muon_lr": 0.006, "lr": 1.5e-3}, 0.1),
+            "base": Size(LONG_FAST | {"steps": 11_000}, 0.1),
+            "spectral": Size(CONTINUED | {"steps": 2000}, 0.12),
+            "spectral_gaussian": Size(CONTINUED | {"steps": 5000, "loss": "l2", "recolour": 0.05}, 0.12),
             "control": Size(SHORT_FAST, 0.1),
             "supervised": Size(SHORT_FAST, 0.08),
             "gan_control": Size(SMALL_FDGAN | FAST_GENERATOR | {"steps": 1500, "w_vgg": 0}, 0.1),
-            "blind": Size(CONTINUED | {"steps": 18_000}, 0.11),
+            "blind": Size(LONG_FAST | {"start": "spectral-base", "steps": 13_000, "muon_lr": 0.01, "lr": 2e-3}, 0.11),
         },
     ),
     "paper": Profile(
@@ -120,7 +121,7 @@ PROFILES = {
         real={"real": Task(dataset="sidd_medium"), "ct": Task(dataset="mayo"), "polyu": Task(dataset="polyu")},
         references=released_for,
         sizes={"fdgan": Size({}, 45), "autoencoder": Size({}, 22), "loss_study": Size({}, 22)}
-        | dict.fromkeys(("first", "spectral", "control", "supervised", "blind"), Size({}, 1.1))
+        | dict.fromkeys(("base", "spectral", "spectral_gaussian", "control", "supervised", "blind"), Size({}, 1.1))
         | {"gan_control": Size(FAST_GENERATOR | {"generator": "unet", "steps": 100_000}, 30)},
     ),
 }

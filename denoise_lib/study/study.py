@@ -102,8 +102,13 @@ class Study:
         return self._trained(method, task, seed, self._sizes[budget].settings, scale, settings)
 
     def spectral(self, task: Task, seed: int | None = None, **settings: Any) -> Run:
-        """Spectral matching. Under `cpu`, Gaussian noise at sigma 25 trains from nothing, and the rest start there."""
-        return self._fast(Spectral, task, seed, "first" if task == self.task("gaussian") else "spectral", settings)
+        """Spectral matching. Under `cpu` it goes on from the shipped `spectral-base`."""
+        is_gaussian = task.noise and task.noise.kind == "gaussian"
+        return self._fast(Spectral, task, seed, "spectral_gaussian" if is_gaussian else "spectral", settings)
+
+    def spectral_base(self, seed: int | None = None, **settings: Any) -> Run:
+        """Spectral matching from nothing, on Gaussian noise at sigma 25."""
+        return self._fast(Spectral, self.task("gaussian"), seed, "base", settings)
 
     def controls(self, task: Task, seed: int | None = None, **settings: Any) -> dict[str, Run]:
         """Spectral matching and its controls, by title: one network, trained from nothing on one short budget."""
