@@ -6,12 +6,13 @@ import torch
 from scipy import integrate, stats
 
 from denoise_lib import StudyError, spectrum
+from denoise_lib.blur import binomial_blur
 from denoise_lib.data import ct
 from denoise_lib.data.mixture import Mixture
 from denoise_lib.data.pools import Pool
 from denoise_lib.data.sources import Bundled
 from denoise_lib.data.tasks import Task
-from denoise_lib.methods import noise_fit, patches
+from denoise_lib.methods import likelihood, patches
 from denoise_lib.methods.muon import Muon
 from denoise_lib.methods.noise_fit import fit_noise
 from denoise_lib.methods.spectral import NOISE_MODELS, Spectral
@@ -62,7 +63,7 @@ def test_each_image_gets_its_own_level():
 @pytest.mark.parametrize("gamma", [1, 1.6, 2.2])
 def test_a_planted_gamma_is_recovered(gamma):
     light = torch.rand(200, 1, 1, 1) * 0.3 + 0.1
-    assert noise_fit.fit_gamma(
+    assert likelihood.fit_gamma(
         (light + 0.05 * torch.randn(200, 1, 32, 32)).clamp(0, 1) ** (1 / gamma)
     ) == pytest.approx(gamma, abs=0.15)
 
@@ -75,8 +76,8 @@ def test_images_with_no_noise_to_see_are_refused():
 def test_the_closed_forms_of_the_likelihood():
     samples = torch.randn(10**6).clamp(-0.5, 1.2)
     shares = torch.tensor([stats.norm.cdf(-0.5), stats.norm.sf(1.2)])
-    assert noise_fit.clipped_variance(*shares) == pytest.approx(samples.var(), rel=0.01)
-    tail, scale = noise_fit.TAIL, noise_fit.TAIL_SCALE
+    assert likelihood.clipped_variance(*shares) == pytest.approx(samples.var(), rel=0.01)
+    tail, scale = likelihood.TAIL, likelihood.TAIL_SCALE
     assert integrate.quad(lambda u: (tail + 1) * u / (tail * scale + u) * np.exp(-u), 0, 60)[0] == pytest.approx(
         1, abs=1e-3
     )
@@ -87,14 +88,14 @@ def test_the_closed_forms_of_the_likelihood():
 @pytest.mark.parametrize("noise_model", NOISE_MODELS)
 def test_training_cannot_reach_the_originals_of_the_noisy_pool(study, noise_model, monkeypatch):
     """With the noisy images held fixed, blacking out their originals changes no training batch."""
-    run = study.spectral(study.task("gaussian"), noise_model=noise_model, **TINY_SPECTRAL)
+    run = study.spectral(study.task("gaussian"), noise_model=noise_model, first_round=1, **TINY_SPECTRAL)
     task, load = run.task, Bundled.load
     frozen = {item.name: task._noisy(item) for item in task.splits.noisy}
     monkeypatch.setattr(Task, "_noisy", lambda self, item, seed=0: frozen[item.name])
 
     def batch():
         torch.manual_seed(0)
-        return torch.cat(run.method.batches(task, CPU).batch(16, 32, True))
+        return torch.cat(run.method.batches(task, CPU, lambda method, data: binomial_blur).batch(16, 32, True))
 
     first = batch()
     monkeypatch.setattr(Bundled, "load", lambda self: load(self) * (self.name not in frozen))

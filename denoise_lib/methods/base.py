@@ -1,7 +1,7 @@
 """What the training loop and the records ask of a method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -17,6 +17,7 @@ from denoise_lib.settings import Settings
 
 Weights = Literal["trained", "released", "none"]
 Schedule = Literal["late-linear", "two-drops", "linear"]
+Train = Callable[["Trained", Batches], Denoiser]
 
 
 class Method(Settings):
@@ -92,8 +93,11 @@ class Trained(Method):
     @abstractmethod
     def trainer(self, device: torch.device) -> Trainer: ...
 
-    def batches(self, task: Task, device: torch.device) -> Batches:
-        """What the method trains on. This is seeded and timed, and is done again when a run resumes."""
+    def batches(self, task: Task, device: torch.device, train: Train) -> Batches:
+        """What the method trains on. This is seeded and timed, and is done again when a run resumes.
+
+        A method that needs a first denoiser to make its batches gets one from `train`.
+        """
         return task.paired(device) if self.paired else task.unpaired(device)
 
 

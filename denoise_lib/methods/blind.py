@@ -7,6 +7,7 @@ import torch
 from denoise_lib.data.mixture import Mixture
 from denoise_lib.data.sources import Source
 from denoise_lib.data.tasks import Task
+from denoise_lib.methods.base import Train
 from denoise_lib.methods.fast import Fast
 
 
@@ -25,6 +26,6 @@ class Blind(Fast):
     def files(self) -> list[Source]:
         return Task(dataset=self.phone).sources("paired")
 
-    def batches(self, task: Task, device: torch.device) -> Mixture:
+    def batches(self, task: Task, device: torch.device, train: Train) -> Mixture:
         cpu = torch.device("cpu")
         return Mixture(task.paired(cpu).pool, Task(dataset=self.phone).paired(cpu).pool, device)

@@ -11,6 +11,8 @@ from torch.nn import functional as F
 from denoise_lib.errors import StudyError
 from denoise_lib.spectrum import frequencies
 
+Window = tuple[float, float]
+
 SIDE, GRID = 32, 64
 """Patches are SIDE pixels wide. A model's spectrum is evaluated on a finer grid of GRID x GRID frequencies."""
 CANDIDATES, BRIGHTNESS_BINS, MOST_CLIPPED = 30_000, 5, 0.45
@@ -42,12 +44,16 @@ def leakage() -> Tensor:
     return periodogram(waves[:, None, :, None] * waves[:, None, :]).flatten(0, 1) / GRID**2
 
 
-def _cut(image: Tensor, count: int) -> Tensor:
-    """At most `count` patches spread over an image. They overlap by half only where there would be too few."""
+def _cut(image: Tensor, count: int, window: Window) -> Tensor:
+    """At most `count` patches spread over an image. They overlap by half only where there would be too few.
+
+    Those that lie mostly outside the `window` of values that matter, such as the air and lungs of CT, are dropped.
+    """
     stride = SIDE if image[0].numel() >= count * SIDE**2 / 2 else SIDE // 2
     grid = image.unfold(1, SIDE, stride).unfold(2, SIDE, stride).permute(1, 2, 0, 3, 4)
     chosen = torch.randperm(len(grid) * grid.shape[1])[:count]
-    return grid[chosen // grid.shape[1], chosen % grid.shape[1]]
+    patches = grid[chosen // grid.shape[1], chosen % grid.shape[1]]
+    return patches[((patches >= window[0]) & (patches <= window[1])).float().mean((1, 2, 3)) > 0.95]
 
 
 def _roughness(patches: Tensor) -> Tensor:
@@ -65,11 +71,13 @@ class Patches:
         return Patches(self.pixels[index], self.image[index])
 
 
-def flattest(images: Sequence[Tensor], count: int) -> Patches:
+def flattest(images: Sequence[Tensor], count: int, window: Window = (0, 1)) -> Patches:
     """Up to `count` patches: the flattest of each image at each brightness, unless they are blank or mostly clipped."""
     groups: list[tuple[Tensor, int]] = []
     for index, image in enumerate(images):
-        patches = _cut(image, math.ceil(CANDIDATES / max(10, len(images))))
+        patches = _cut(image, math.ceil(CANDIDATES / max(10, len(images))), window)
+        if not len(patches):
+            continue
         clipped = ((patches == 0) | (patches == 1)).float().mean((2, 3)).amax(1)
         blank = (patches.diff(dim=2) == 0).all(1).float().mean((1, 2))
         patches = patches[(clipped < MOST_CLIPPED) & (blank < 0.9)]
@@ -85,10 +93,19 @@ def flattest(images: Sequence[Tensor], count: int) -> Patches:
     return Patches(torch.cat([group for group, _ in groups]), image)[rank.argsort(stable=True)[:count]]
 
 
-def content_ladder(images: Sequence[Tensor], rungs: int = 10) -> Tensor:
+def content_ladder(images: Sequence[Tensor], window: Window = (0, 1), rungs: int = 10) -> Tensor:
     """Log spectra of clean patches, (directions, bins, rungs + 2), from blank through flat to textured."""
-    patches = torch.cat([_cut(image, math.ceil(3000 / len(images))) for image in images])
+    count = math.ceil((3000 if window == (0, 1) else CANDIDATES) / len(images))
+    patches = torch.cat([_cut(image, count, window) for image in images])
+    if not len(patches):
+        raise StudyError("The clean images have no patch within the window of values that is fitted.")
     power = colour_periodogram(patches)
     order = power[:, 0].mean(1).argsort()
-    ladder = torch.stack([power[part].mean(0) for part in order.chunk(rungs)], -1).add(1e-14).log()
+    ladder = torch.stack([power[part].mean(0) for part in order.chunk(rungs)], -1)
+    if window != (0, 1):
+        # Full-dose CT has noise of its own, shaped like that of low dose. Left in the rungs, it would pass for content.
+        ladder = ladder[..., :1].lerp(
+            ladder * 2 ** torch.linspace(-2, 2, ladder.shape[-1]), torch.exp(-((RADIUS[:, None] / 0.13) ** 2))
+        )
+    ladder = ladder.add(1e-14).log()
     return torch.cat([ladder[..., :1] - 4, ladder[..., :1] - 2, ladder], -1)

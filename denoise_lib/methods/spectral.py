@@ -1,22 +1,26 @@
 """Spectral matching: fit a noise model to a noisy pool, then train on other, clean images plus that model's noise."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Annotated, ClassVar
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 
-from denoise_lib.data.pools import Batch, Batches, Pool, Unpaired, as_batch, random_gains
+from denoise_lib.data.pools import Batch, Batches, Pool, as_batch, random_gains
 from denoise_lib.data.tasks import Task
+from denoise_lib.methods.base import Train
 from denoise_lib.methods.controls import flat_patch_noise, white_noise
 from denoise_lib.methods.fast import Fast
-from denoise_lib.methods.noise_fit import fit_noise
+from denoise_lib.methods.noise_fit import fit_noise, refit
 from denoise_lib.settings import one_of
 
 Draw = Callable[[Tensor], Tensor]
 """Clean crops in, noisy copies out."""
+NOISE_MODELS = {"fitted": "Spectral matching", "white": "U-Net on white noise", "flat-patches": "U-Net on flat patches"}
 
 
 @dataclass(frozen=True)
@@ -42,20 +46,6 @@ class Synthesised:
         return as_batch(noisy, clean)
 
 
-def _fitted(noisy: Sequence[Tensor], clean: Pool, method: "Spectral") -> Draw:
-    return fit_noise(noisy, clean, clean.levels, method.patches).to(clean.pixels.device).draw
-
-
-NOISE_MODELS: dict[str, tuple[str, Callable[[Sequence[Tensor], Pool, "Spectral"], Draw]]] = {
-    "fitted": ("Spectral matching", _fitted),
-    "white": ("U-Net on white noise", lambda noisy, clean, method: white_noise(noisy, clean.levels)),
-    "flat-patches": (
-        "U-Net on flat patches",
-        lambda noisy, clean, method: flat_patch_noise(noisy, method.patch, clean.pixels.device),
-    ),
-}
-
-
 class Spectral(Fast):
     """`noise_model` is `fitted` for the method itself. The others are controls, with a simpler source of noise."""
 
@@ -65,6 +55,9 @@ class Spectral(Fast):
     noise_model: Annotated[str, one_of("noise_model", NOISE_MODELS)] = "fitted"
     patches: PositiveInt = 1600
     """How many flat patches the noise model is fitted to."""
+    first_round: NonNegativeInt = 0
+    """Above 0, a first denoiser trains for so many steps. Its residuals correct the fit, and its outputs join the
+    clean pool, which then shows the noisy pool's own kind of scene."""
     recolour: float = Field(default=0.125, ge=0, le=1)
     """The share of clean crops that get random colours."""
     jitter: NonNegativeFloat = 0
@@ -72,11 +65,20 @@ class Spectral(Fast):
 
     @property
     def title(self) -> str:
-        return NOISE_MODELS[self.noise_model][0]
+        return NOISE_MODELS[self.noise_model]
 
-    def synthesised(self, pools: Unpaired) -> Synthesised:
-        draw = NOISE_MODELS[self.noise_model][1](pools.noisy, pools.clean, self)
-        return Synthesised(pools.clean, draw, self.recolour, self.jitter)
-
-    def batches(self, task: Task, device: torch.device) -> Batches:
-        return self.synthesised(task.unpaired(device))
+    def batches(self, task: Task, device: torch.device, train: Train) -> Batches:
+        pools = task.unpaired(device)
+        noisy, clean = pools.noisy, pools.clean
+        synthesised = partial(Synthesised, recolour=self.recolour, jitter=self.jitter)
+        if self.noise_model == "white":
+            return synthesised(clean, white_noise(noisy, clean.levels))
+        if self.noise_model == "flat-patches":
+            return synthesised(clean, flat_patch_noise(noisy, self.patch, device))
+        model = fit_noise(noisy, clean, clean.levels, self.patches, task.splits.window)
+        if self.first_round:
+            first = train(
+                self.model_copy(update={"steps": self.first_round}), synthesised(clean, model.to(device).draw)
+            )
+            clean = Pool(chain(clean, refit(model.cpu(), first, noisy)), device, clean.levels)
+        return synthesised(clean, model.to(device).draw)

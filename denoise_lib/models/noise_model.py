@@ -9,6 +9,8 @@ from denoise_lib.spectrum import frequencies
 RADII = (0, 0.016, 0.031, 0.047, 0.0625, 0.094, 0.125, 0.19, 0.25, 0.35, 0.5, 0.71)
 """The frequencies, in cycles per pixel, at which a radial spectrum has its knots."""
 DETAIL_KNOTS, STRIPE_KNOTS, BRIGHTNESS_KNOTS = 33, 5, 9
+DARKENING = 0.6
+"""How much of the darkening that pure photon noise predicts is applied. Read noise has none. Chosen on SIDD scene 7."""
 OPPONENT = ((1, 1, 1), (1, 0, -1), (1, -2, 1))
 
 
@@ -97,7 +99,7 @@ class NoiseModel(nn.Module):
         std = gain * (power.mean((2, 3)) @ self.mixing.square().T).sqrt()[..., None, None]
         # A gamma well above 1 marks a camera. Its photon noise is symmetric in the 2/3 power of the light, which is the
         # domain that was fitted, but unbiased in the light itself. That lowers its mean here by variance / (4 signal).
-        offset = (2 * self.gamma - 2).clamp(0, 1) * std.square() / (4 * signal.maximum(std / 2) + 1e-12)
+        offset = DARKENING * (2 * self.gamma - 2).clamp(0, 1) * std.square() / (4 * signal.maximum(std / 2) + 1e-12)
         noise = gain * torch.einsum("cj,bjhw->bchw", self.mixing, fields) - offset
         noisy = (signal + noise).clamp(0, 1) ** (1 / self.gamma)
         return (noisy * self.levels).round() / self.levels

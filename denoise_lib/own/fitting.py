@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from denoise_lib.data.ct import WINDOW
 from denoise_lib.data.pools import Batches, Pool
 from denoise_lib.errors import StudyError
 from denoise_lib.files import write_atomically
@@ -66,7 +67,9 @@ def fit(noisy: str | Path, clean: str | Path | None = None, minutes: float = 5, 
     )
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(0)
-        noise = fit_noise(folder.tiles, originals, folder.levels, patches=600).to(device)
+        noise = fit_noise(
+            folder.tiles, originals, folder.levels, 600, WINDOW if folder.modality == "ct" else (0, 1)
+        ).to(device)
         data = Synthesised(Pool(originals, device, folder.levels), noise.draw, RECIPE["recolour"], RECIPE["jitter"])
         if steps is None:
             seconds = _seconds_per_step(Spectral(**settings), data, device)

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -77,9 +78,12 @@ def train(
     method: Trained, task: Task, seed: int, checkpoint: Path, device: torch.device, not_before: float = 0
 ) -> tuple[Model, Progress]:
     """Train on a task to the end, going on from `checkpoint` if it was saved after the time `not_before`."""
-    return optimise(
-        method, lambda: method.batches(task, device), device, _validator(task), seed, checkpoint, not_before
-    )
+
+    def first(stage: Trained, data: Batches) -> Model:
+        return optimise(stage, lambda: data, device, seed=derive_seed(seed, "first"))[0]
+
+    batches = partial(method.batches, task, device, first)
+    return optimise(method, batches, device, _validator(task), seed, checkpoint, not_before)
 
 
 def optimise(

@@ -77,7 +77,7 @@ BEST_AUTOENCODER = {"steps": 6000, "loss": "l1", "width": 32, "batch": 12, "patc
 QUICK_AUTOENCODER = Size(SMALL_AUTOENCODER | {"steps": 400, "width": 16, "batch": 4}, 0.04)
 QUICK_FAST = {"steps": 300, "batch": 8, "patch": 32, "width": 24, "deep": 32, "bottom": 0, "muon_lr": 0.02, "lr": 6e-3}
 QUICK_SPECTRAL = Size(QUICK_FAST | {"patches": 200, "recolour": 0.5}, 0.04)
-SHORT_FAST = {"steps": 800, "batch": 8, "patch": 48, "muon_lr": 0.02, "lr": 6e-3}
+SHORT_FAST = {"steps": 500, "batch": 8, "patch": 48, "muon_lr": 0.02, "lr": 6e-3}
 LONG_FAST = {"batch": 8, "patch": 56, "muon_lr": 0.012, "lr": 3e-3}
 FAST_GENERATOR = {"width": 48, "deep": 64, "bottom": 96}
 CONTINUED = {"start": "spectral-base", "batch": 4, "patch": 88, "muon_lr": 0.005, "lr": 1e-3}
@@ -92,7 +92,7 @@ PROFILES = {
             "fdgan": Size(SMALL_FDGAN | {"steps": 1600, "w_vgg": 0}, 0.08),
             "autoencoder": QUICK_AUTOENCODER,
             "loss_study": QUICK_AUTOENCODER,
-            **dict.fromkeys(("base", "spectral", "spectral_gaussian", "control"), QUICK_SPECTRAL),
+            **dict.fromkeys(("base", "spectral", "control"), QUICK_SPECTRAL),
             "supervised": Size(QUICK_FAST, 0.02),
         },
         n_seeds=1,
@@ -108,10 +108,12 @@ PROFILES = {
             "loss_study": Size(SMALL_AUTOENCODER | {"steps": 1500}, 0.08),
             "base": Size(LONG_FAST | {"steps": 11_000}, 0.1),
             "spectral": Size(CONTINUED | {"steps": 2000}, 0.12),
-            "spectral_gaussian": Size(CONTINUED | {"steps": 5000, "loss": "l2", "recolour": 0.05}, 0.12),
-            "control": Size(SHORT_FAST, 0.1),
+            "spectral gaussian": Size(CONTINUED | {"steps": 5000, "loss": "l2", "recolour": 0.05}, 0.12),
+            "spectral photograph": Size(CONTINUED | {"steps": 1500, "first_round": 250}, 0.12),
+            "spectral ct": Size(CONTINUED | {"steps": 1000, "patch": 48, "batch": 8, "jitter": 0.3}, 0.1),
+            "control": Size(SHORT_FAST | {"patches": 600}, 0.1),
             "supervised": Size(SHORT_FAST, 0.08),
-            "gan_control": Size(SMALL_FDGAN | FAST_GENERATOR | {"steps": 1500, "w_vgg": 0}, 0.1),
+            "gan_control": Size(SMALL_FDGAN | FAST_GENERATOR | {"steps": 1200, "w_vgg": 0}, 0.1),
             "blind": Size(LONG_FAST | {"start": "spectral-base", "steps": 13_000, "muon_lr": 0.01, "lr": 2e-3}, 0.11),
         },
     ),
@@ -121,7 +123,7 @@ PROFILES = {
         real={"real": Task(dataset="sidd_medium"), "ct": Task(dataset="mayo"), "polyu": Task(dataset="polyu")},
         references=released_for,
         sizes={"fdgan": Size({}, 45), "autoencoder": Size({}, 22), "loss_study": Size({}, 22)}
-        | dict.fromkeys(("base", "spectral", "spectral_gaussian", "control", "supervised", "blind"), Size({}, 1.1))
+        | dict.fromkeys(("base", "spectral", "control", "supervised", "blind"), Size({}, 1.1))
         | {"gan_control": Size(FAST_GENERATOR | {"generator": "unet", "steps": 100_000}, 30)},
     ),
 }

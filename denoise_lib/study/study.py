@@ -103,8 +103,8 @@ class Study:
 
     def spectral(self, task: Task, seed: int | None = None, **settings: Any) -> Run:
         """Spectral matching. Under `cpu` it goes on from the shipped `spectral-base`."""
-        is_gaussian = task.noise and task.noise.kind == "gaussian"
-        return self._fast(Spectral, task, seed, "spectral_gaussian" if is_gaussian else "spectral", settings)
+        own = f"spectral {task.noise.kind if task.noise else task.splits.modality}"
+        return self._fast(Spectral, task, seed, own if self.trains(own) else "spectral", settings)
 
     def spectral_base(self, seed: int | None = None, **settings: Any) -> Run:
         """Spectral matching from nothing, on Gaussian noise at sigma 25."""

@@ -1,0 +1,162 @@
+"""Find the noise that, with a little clean content, best explains the spectra of flat noisy patches."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from denoise_lib.methods import patches as evidence
+from denoise_lib.methods.patches import GRID, RADIUS, Patches
+from denoise_lib.models.noise_model import RADII, NoiseModel, interpolated
+
+SPREADS = {"level": 0.7, "slope": 0.3, "tint": 0.1, "field": 0.1, "tilt": 0.1}
+"""How far one image is expected to depart from the shared model, in natural logarithms of the noise's scale."""
+TAIL, TAIL_SCALE = 4, 0.8262
+"""The misfit grows as a logarithm beyond TAIL times the expected power, so that one edge cannot steer the fit.
+TAIL_SCALE undoes the bias that this gives on pure noise, whose power in a bin is exponentially distributed."""
+PATCH_WEIGHT = 30
+"""A patch counts as this many observations against the priors: far fewer than its bins, as its content is a guess."""
+
+
+def fit_gamma(pixels: Tensor) -> Tensor:
+    """The power, from 1 to 2.6, that makes the noise in flat patches most nearly symmetric about their medians."""
+    deciles = pixels.flatten(2).flatten(0, 1).quantile(torch.tensor([0.1, 0.5, 0.9]), dim=1)
+    gammas = torch.linspace(1, 2.6, 33)
+    low, middle, high = (
+        deciles[:, None, (deciles[0] > 0) & (deciles[2] < 1) & (deciles[2] > deciles[0])] ** gammas[:, None]
+    )
+    skew = ((high + low - 2 * middle) / (high - low)).square().sum(1) / max(1, low.shape[1])
+    return gammas[(skew + 1e-3 * (gammas - 1) ** 2).argmin()]  # weak noise says nothing, and then 1 wins
+
+
+def clipped_variance(below: Tensor, above: Tensor) -> Tensor:
+    """The variance left in unit Gaussian noise when these shares of it are clipped at the bottom and at the top."""
+    low, high = torch.special.ndtri(below.clamp_min(1e-7)), -torch.special.ndtri(above.clamp_min(1e-7))
+    at_low, at_high = (torch.exp(-edge.square() / 2) / math.sqrt(2 * math.pi) for edge in (low, high))
+    mean = low * below + high * above + at_low - at_high
+    return 1 - below - above + low * (low * below + at_low) + high * (high * above - at_high) - mean.square()
+
+
+def distortion_spectrum(power: Tensor) -> Tensor:
+    """The spectrum, of unit mean, of what a kink adds to Gaussian noise: powers of its autocorrelation."""
+    correlation = torch.fft.ifft2(torch.fft.ifftshift(power)).real / power.mean()
+    orders = 2.0 ** torch.arange(1, 8)[:, None, None]
+    series = (orders**-1.5 * correlation.abs() ** orders).sum(0)
+    return torch.fft.fftshift(torch.fft.fft2(series / series[0, 0]).real).clamp_min(0)
+
+
+class Fit:
+    """Whittle's likelihood of the patches' spectra. Each patch's content is a free position on the clean ladder."""
+
+    def __init__(self, model: NoiseModel, patches: Patches, ladder: Tensor) -> None:
+        pixels, gamma = patches.pixels, model.gamma
+        self.model, self.image, self.leakage = model, patches.image, evidence.leakage()
+        self.colour = pixels.flatten(2).median(2).values[..., None, None]
+        self.directions = evidence.directions(model.channels)
+        below, above = ((pixels == edge).float().mean((2, 3)) for edge in (0, 1))
+        # Clipping passes a share of the noise as it is, and adds a distortion with a wider spectrum (Bussgang).
+        self.passed = 1 - below - above
+        self.distortion = (clipped_variance(below, above) - self.passed.square()).clamp_min(0)
+        # Dividing by the gamma curve's slope brings each patch back to the units of the ladder.
+        self.slope = gamma * self.colour.mean(1).clamp_min(0.05) ** (gamma - 1)
+        self.floor = 1 / (12 * model.levels**2)
+        self.power = evidence.colour_periodogram(pixels**gamma / self.slope[:, None]) + self.floor / 10
+        self.ladder = ladder.exp().flatten(0, 1).T.contiguous()
+        self.position = torch.full((len(pixels),), 2.0, requires_grad=True)
+
+    def noise(self, rows: Tensor) -> Tensor:
+        model, image = self.model, self.image[rows]
+        gain = model.gain(self.colour[rows], image)[..., 0, 0] / self.slope[rows, 0]
+        power = model.power(GRID, GRID)
+        spectra = torch.cat([power, distortion_spectrum(power.detach().sum(0))[None]]).flatten(1) @ self.leakage
+        mixed = ((self.directions * (gain * self.passed[rows])[:, None]) @ model.mixing).square()
+        variance = (gain.square() * (model.mixing.square() @ power.mean((1, 2)))).detach()
+        distortion = (variance * self.distortion[rows]) @ self.directions.square().T
+        return mixed @ (spectra[:-1] * model.reshaping(RADIUS, image)) + (
+            distortion[..., None] * spectra[-1] + self.floor
+        )
+
+    def content(self, rows: Tensor) -> Tensor:
+        rungs = interpolated(torch.eye(len(self.ladder)), self.position[rows]).T
+        return (rungs @ self.ladder).view(len(rows), len(self.directions), -1)
+
+    def misfit(self, rows: Tensor) -> Tensor:
+        noise = self.noise(rows)
+        expected = noise + self.content(rows)
+        # Frequencies that hold almost none of the noise would otherwise outvote the few that hold it all.
+        typical = noise.detach().mean(0)
+        votes = (10 * typical / typical.mean(1, keepdim=True)).clamp(0.02, 1)
+        ratio = self.power[rows] / (TAIL * TAIL_SCALE * expected)
+        return (expected.log() + (TAIL + 1) * ratio.log1p()).flatten(1) @ (votes / votes.sum()).flatten()
+
+    def prior(self) -> Tensor:
+        model = self.model
+        images = sum((model.each[name] / spread).square().sum() / 2 for name, spread in SPREADS.items())
+        bends = 20 * model.curve.diff(n=2).square().sum() + 2 * model.curve.diff().square().sum()
+        # A patch hardly sees the lowest frequencies, so the spectrum stays level there unless the data object.
+        slopes = model.radial.diff().square() * torch.tensor([8.0, 2.0, 1.0] + [0.1] * (len(RADII) - 4))
+        stripes = model.stripes.diff().square().sum()
+        return (
+            images
+            + bends
+            + 5 * slopes.sum()
+            + stripes
+            + 0.5 * F.smooth_l1_loss(model.detail, 0 * model.detail, reduction="sum", beta=0.2)
+        )
+
+    @torch.no_grad()
+    def start(self, pixels: Tensor) -> None:
+        """Begin from the calmer patches' channel covariance and radial spectrum, as if they were all noise."""
+        model, linear = self.model, pixels**self.model.gamma
+        changes = F.normalize(linear.diff(dim=2).flatten(1), dim=1).view(len(pixels), model.channels, -1)
+        values, vectors = torch.linalg.eigh((changes @ changes.mT).mean(0) * model.channels)
+        model.mixing.copy_(vectors * values.clamp_min(0.05).sqrt() @ vectors.T @ model.mixing)
+        power = evidence.periodogram(torch.einsum("jc,nchw->njhw", model.mixing.inverse(), linear)) + self.floor / 10
+        nearest = (RADIUS[:, None] - torch.tensor(RADII)).abs().argsort(0)[:8]
+        model.radial.copy_(power[..., nearest].mean(-2).log().quantile(0.3, dim=0))
+        model.stripes.copy_(model.radial[:, -3:-2] - 7)
+        rough = power.log().mean((1, 2)) / 2
+        for image in self.image.unique():
+            model.each["level"][image] = (rough[self.image == image].quantile(0.2) - rough.quantile(0.3)) / 2
+
+    def descend(self, rows: Tensor, steps: int, rate: float) -> None:
+        model = self.model
+        slow = [model.crosstalk, *(model.each[name] for name in ("slope", "tint", "field", "tilt"))]
+        groups = [
+            (slow, 0.2),
+            ([model.mixing, model.curve, model.each["level"]], 0.5),
+            ([model.radial, model.detail], 1),
+        ]
+        groups.append(([model.stripes, self.position], 3))
+        optimiser = torch.optim.Adam(
+            [{"params": each, "lr": rate * factor} for each, factor in groups], betas=(0.8, 0.9)
+        )
+        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.05, steps)
+        for _ in range(steps):
+            optimiser.zero_grad()
+            for part in rows.split(256):  # parts of this size stay in the processor's cache
+                (PATCH_WEIGHT * self.misfit(part).sum()).backward()
+            self.prior().backward()
+            optimiser.step()
+            schedule.step()
+            self.position.data.clamp_(0, len(self.ladder) - 1)
+            model.crosstalk.data.clamp_(0, 1)
+
+
+@torch.enable_grad()
+def fit_patches(flat: Patches, images: int, ladder: Tensor, levels: int, steps: int = 120) -> NoiseModel:
+    """The most likely model for flat patches that come from so many `images`."""
+    model = NoiseModel(flat.pixels.shape[1], images, levels)
+    model.gamma.copy_(fit_gamma(flat.pixels))
+    fit = Fit(model, flat, ladder)
+    fit.start(flat.pixels)
+    rows = torch.arange(len(flat.image))
+    fit.descend(rows, steps // 2, rate=0.15)
+    # The flattest patches of a busy image are still busy. Finish on the half that noise explains best.
+    with torch.no_grad():
+        content_share = (1 / (1 + fit.noise(rows) / fit.content(rows))).mean((1, 2))
+    rows = content_share.argsort(stable=True)[: math.ceil(len(rows) / 2)]
+    fit.descend(rows, steps - steps // 2, rate=0.08)
+    model.share.copy_(flat.image[rows].bincount(minlength=images).sqrt())
+    return model.requires_grad_(False)
