@@ -26,9 +26,8 @@ CATALOGUE = {
     "spectral-awgn25": Entry("Colour, white noise near sigma 25", "CBSD432, without pairs", BSDS),
     "spectral-awgn50": Entry("Colour, white noise near sigma 50", "CBSD432, without pairs", BSDS),
     "spectral-sidd": Entry("Phone noise in sRGB", "CBSD432, then 240 SIDD blocks, without pairs", f"{BSDS}. SIDD: MIT"),
-    "spectral-base": Entry(
-        "The weights that `blind` and the spectral models start from", "CBSD432, without pairs", BSDS
-    ),
     "fdgan-awgn25": Entry("Colour, white noise near sigma 25", "CBSD432, without pairs", BSDS),
     "autoencoder-sidd": Entry("Phone noise in sRGB", "240 SIDD pairs", "SIDD: MIT"),
 }
+STARTS = ("spectral-base", "blind-base")
+"""Earlier stages of training. They ship only so that the runs which go on from them can be repeated."""

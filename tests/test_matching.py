@@ -8,7 +8,7 @@ from scipy import integrate, stats
 from denoise_lib import StudyError, spectrum
 from denoise_lib.blur import binomial_blur
 from denoise_lib.data import ct
-from denoise_lib.data.mixture import Mixture
+from denoise_lib.data.mixture import STAGES, Mixture
 from denoise_lib.data.pools import Pool
 from denoise_lib.data.sources import Bundled
 from denoise_lib.data.tasks import Task
@@ -136,14 +136,15 @@ def test_muon_takes_steps_of_one_size_in_every_direction():
         assert (kernel * kernel.grad).sum() < 0
 
 
-def test_the_mixture_of_blind_has_neither_stripes_nor_a_band():
+@pytest.mark.parametrize("stage", STAGES)
+def test_the_mixture_of_blind_has_neither_stripes_nor_a_band(stage):
     grey = torch.full((3, 200, 200), 0.5)
-    mixture = Mixture(Pool([grey], CPU), Pool([torch.cat([grey, grey])], CPU), CPU)
+    mixture = Mixture(Pool([grey], CPU), Pool([torch.cat([grey, grey])], CPU), CPU, STAGES[stage])
     noisy, clean = mixture.batch(400, 32, True)
     power = spectrum.power(spectrum.windowed(noisy - clean)).mean((0, 1))
     assert (spectrum.azimuthal_profile(power)[2:16].diff() < 0.1 * power.mean()).all()
     assert power[20:, 16].mean().item() == pytest.approx(power[16, 20:].mean().item(), rel=0.2)
-    assert 0.2 < (noisy - clean).abs().amax((1, 2, 3)).lt(1 / 255).float().mean() < 0.5
+    assert 0.1 < (noisy - clean).abs().amax((1, 2, 3)).lt(1 / 255).float().mean() < 0.5
 
 
 def test_simulated_ct_noise_follows_the_dose_and_streaks_along_the_long_axis():

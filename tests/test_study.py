@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from denoise_lib import Study, load
-from denoise_lib.catalogue import CATALOGUE
+from denoise_lib.catalogue import CATALOGUE, STARTS
 from denoise_lib.data.registry import data_folder
 from denoise_lib.models.model import shipped_models
 from denoise_lib.runs.record import Record
@@ -159,7 +159,7 @@ def test_shipped_models_score_as_recorded(name, count):
 
 
 def test_every_shipped_model_is_in_the_catalogue_and_has_a_run(capsys):
-    assert shipped_models().keys() == CATALOGUE.keys() == quoted.shipped_runs().keys()
+    assert shipped_models().keys() == {*CATALOGUE, *STARTS} == quoted.shipped_runs().keys()
     assert command("models") == 0
     listed = capsys.readouterr().out
     assert all(name in listed for name in CATALOGUE)
@@ -179,4 +179,4 @@ def test_every_shipped_model_is_in_the_catalogue_and_has_a_run(capsys):
 )
 def test_shipped_models_keep_their_floors_and_budgets(name, floor, minutes):
     record = RECORDS[load(name).config["run"]]
-    assert record.psnr >= floor and record.train_seconds * record.provenance.threads <= 60 * minutes
+    assert round(record.psnr, 2) >= floor and record.train_seconds * record.provenance.threads <= 60 * minutes

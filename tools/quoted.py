@@ -18,7 +18,7 @@ RESULTS = ROOT / "results"
 
 
 def shipped_runs() -> dict[str, Run]:
-    """The run behind each shipped model. Those that start from `spectral-base` come after it."""
+    """The run behind each shipped model. Each comes after the one that it starts from."""
     study = Study("cpu")
     return {
         "fdgan-awgn25": study.fdgan(study.task("gaussian", 25)),
@@ -27,7 +27,7 @@ def shipped_runs() -> dict[str, Run]:
         **{f"spectral-awgn{sigma}": study.spectral(study.task("gaussian", sigma)) for sigma in (15, 25, 50)},
         "spectral-sidd": study.spectral(study.task("real")),
         "spectral-ct": study.spectral(study.task("ct")),
-        "blind": study.blind(),
+        **study.blind(),
     }
 
 
@@ -55,7 +55,8 @@ def model_scores() -> pd.DataFrame:
         run.id: run for path in all_notebooks() for run in plan(path, {"profile": "cpu"}, Store(RESULTS)).runs.values()
     }
     rows = []
-    for name, own in shipped_runs().items():
+    for name in CATALOGUE:
+        own = shipped_runs()[name]
         others = [run for run in runs.values() if run.method == Shipped(model=name) and run.task != own.task]
         for run in (own, *others):
             record, given = (

@@ -7,6 +7,7 @@ band-pass noise are left out on purpose, to test `denoise fit` on noise that `bl
 import io
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -49,14 +50,32 @@ def _grain(count: int, side: int, width: float) -> Tensor:
     return fields / fields.square().mean().sqrt()
 
 
-def _coloured(clean: Tensor, level: float) -> Tensor:
+def _coloured(clean: Tensor, level: float, blotchy: bool = False) -> Tensor:
     """Grain in brightness and coarser grain in colour, at a level that may follow the brightness either way."""
     side = clean.shape[-1]
     width = _uniform(1.2, 3.2) if _uniform() < 0.08 else _uniform(0.2, 1.1)
     colour = _log_uniform(0.3, 1.6) * _grain(2, side, min(3.2, width * _log_uniform(1, 3)))
-    noise = torch.einsum("jc,jhw->chw", OPPONENT, torch.cat([_grain(1, side, width), colour]))
+    fields = torch.cat([_grain(1, side, width), colour])
+    if blotchy:  # a camera's own noise reduction takes the fine grain, and leaves wide stains
+        stains = F.interpolate(_grain(3, side // 2, _uniform(0.8, 3))[None], side, mode="bilinear")[0]
+        fields = fields + stains * _uniform(0.1, 0.9) * torch.tensor([0.6, 1, 1])[:, None, None]
+    noise = torch.einsum("jc,jhw->chw", OPPONENT, fields)
     gains = (0.15 * torch.randn(3, 1, 1)).exp() * ((clean + 0.1) / 0.55) ** _uniform(-0.5, 0.6)
     return clean + level / 255 * gains * noise / noise.std()
+
+
+class Shares(NamedTuple):
+    """The chance that a crop is of this kind or an earlier one. The rest are clean."""
+
+    weak_phone: float
+    phone: float
+    white: float
+    camera: float
+    coloured: float
+    stains: bool
+
+
+STAGES = {"first": Shares(0.09, 0.28, 0.58, 0.77, 0.93, False), "second": Shares(0.06, 0.21, 0.66, 0.9, 0.975, True)}
 
 
 @dataclass(frozen=True)
@@ -66,6 +85,7 @@ class Mixture:
     photographs: Pool
     phone: Pool
     device: torch.device
+    shares: Shares
 
     def _photograph(self, side: int, flip: bool, soft: bool) -> Tensor:
         """A `soft` one is enlarged, since a camera's full-size picture has far less detail per pixel than these."""
@@ -74,23 +94,23 @@ class Mixture:
         return (crop * random_gains(crop, 0.15))[0].clamp(0, 1)
 
     def _pair(self, side: int, flip: bool) -> tuple[Tensor, Tensor]:
-        kind, compress = _uniform(), False
-        if kind < 0.28:  # real noise, as it is or weakened
+        kind, compress, shares = _uniform(), False, self.shares
+        if kind < shares.phone:  # real noise, as it is or weakened
             pair = self.phone.crops(1, side, flip)[0]
             noisy, clean = pair.unflatten(0, (2, 3))
-            if kind < 0.09:
+            if kind < shares.weak_phone:
                 noisy, compress = clean.lerp(noisy, _log_uniform(0.15, 1)), _uniform() < 0.75
             if _uniform() < 0.3:
                 gains = random_gains(clean[None], 1)[0].sqrt()
                 noisy, clean = gains * noisy, (gains * clean).clamp(max=1)
-        elif kind < 0.58:  # white noise
+        elif kind < shares.white:  # white noise
             clean = self._photograph(side, flip, soft=_uniform() < 0.1)
             level = _uniform(10, 40) if _uniform() < 0.6 else _log_uniform(3, 70)
             noisy, compress = clean + level / 255 * torch.randn_like(clean), _uniform() < 0.05
-        elif kind < 0.77:  # what is left in a camera's JPEG
+        elif kind < shares.camera:  # what is left in a camera's JPEG
             clean = self._photograph(side, flip, soft=True)
-            noisy, compress = _coloured(clean, _log_uniform(2, 14)), _uniform() < 0.8
-        elif kind < 0.93:
+            noisy, compress = _coloured(clean, _log_uniform(2, 14), shares.stains), _uniform() < 0.8
+        elif kind < shares.coloured:
             clean = self._photograph(side, flip, soft=_uniform() < 0.2)
             noisy, compress = _coloured(clean, _log_uniform(4, 45)), _uniform() < 0.2
         else:

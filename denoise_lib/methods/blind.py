@@ -1,14 +1,15 @@
 """`blind`: the fast U-Net trained on many noises at once, for images whose noise is unknown."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import torch
 
-from denoise_lib.data.mixture import Mixture
+from denoise_lib.data.mixture import STAGES, Mixture
 from denoise_lib.data.sources import Source
 from denoise_lib.data.tasks import Task
 from denoise_lib.methods.base import Train
 from denoise_lib.methods.fast import Fast
+from denoise_lib.settings import one_of
 
 
 class Blind(Fast):
@@ -18,6 +19,7 @@ class Blind(Fast):
     paired: ClassVar[bool] = True
 
     phone: str = "sidd_blocks"
+    stage: Annotated[str, one_of("stage", STAGES)] = "first"
 
     @property
     def title(self) -> str:
@@ -28,4 +30,4 @@ class Blind(Fast):
 
     def batches(self, task: Task, device: torch.device, train: Train) -> Mixture:
         cpu = torch.device("cpu")
-        return Mixture(task.paired(cpu).pool, Task(dataset=self.phone).paired(cpu).pool, device)
+        return Mixture(task.paired(cpu).pool, Task(dataset=self.phone).paired(cpu).pool, device, STAGES[self.stage])

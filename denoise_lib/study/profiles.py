@@ -114,7 +114,12 @@ PROFILES = {
             "control": Size(SHORT_FAST | {"patches": 600}, 0.1),
             "supervised": Size(SHORT_FAST, 0.08),
             "gan_control": Size(SMALL_FDGAN | FAST_GENERATOR | {"steps": 1200, "w_vgg": 0}, 0.1),
-            "blind": Size(LONG_FAST | {"start": "spectral-base", "steps": 13_000, "muon_lr": 0.01, "lr": 2e-3}, 0.11),
+            "blind": Size(
+                CONTINUED | {"start": "blind-base", "stage": "second", "steps": 10_000, "batch": 6, "patch": 72}, 0.14
+            ),
+            "blind_base": Size(
+                LONG_FAST | {"start": "spectral-base", "steps": 13_000, "muon_lr": 0.01, "lr": 2e-3}, 0.11
+            ),
         },
     ),
     "paper": Profile(
@@ -123,7 +128,8 @@ PROFILES = {
         real={"real": Task(dataset="sidd_medium"), "ct": Task(dataset="mayo"), "polyu": Task(dataset="polyu")},
         references=released_for,
         sizes={"fdgan": Size({}, 45), "autoencoder": Size({}, 22), "loss_study": Size({}, 22)}
-        | dict.fromkeys(("base", "spectral", "control", "supervised", "blind"), Size({}, 1.1))
+        | dict.fromkeys(("base", "spectral", "control", "supervised"), Size({}, 1.1))
+        | {"blind": Size({"stage": "second"}, 1.1)}
         | {"gan_control": Size(FAST_GENERATOR | {"generator": "unet", "steps": 100_000}, 30)},
     ),
 }

@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from denoise_lib import plots
 from denoise_lib.data.sources import Source, require
 from denoise_lib.data.tasks import Task
-from denoise_lib.errors import StudyError, unknown
+from denoise_lib.errors import unknown
 from denoise_lib.files import write_atomically
 from denoise_lib.methods import autoencoder, fdgan
 from denoise_lib.methods.base import Fixed, Trained
@@ -120,10 +120,13 @@ class Study:
             controls["U-Net as FDGAN's generator"] = self._trained(fdgan.Fdgan, task, seed, size, settings)
         return controls
 
-    def blind(self, seed: int | None = None, **settings: Any) -> Run:
-        if not self.trains("blind"):
-            raise StudyError("`blind` trains on real data, so it needs the `cpu` or the `paper` profile.")
-        return self._fast(Blind, self.task("gaussian"), seed, "blind", settings)
+    def blind(self, seed: int | None = None, **settings: Any) -> dict[str, Run]:
+        """The stages in which the profile trains `blind`, by the name under which each ships. `quick` has none."""
+        stages = {"blind-base": "blind_base", "blind": "blind"}
+        task = self.task("gaussian")
+        return {
+            name: self._fast(Blind, task, seed, each, settings) for name, each in stages.items() if self.trains(each)
+        }
 
     def shipped(self, task: Task, model: str) -> Run:
         return Run(task=task, method=Shipped(model=model))
