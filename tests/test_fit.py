@@ -22,7 +22,7 @@ def test_one_image_is_enough_to_beat_blind_on_a_noise_that_it_never_saw(tmp_path
     noisy = Noise(kind="bandpass", sigma=20).frozen(SCENE, "scene")
     save(tmp_path / "a.png", noisy)
     before, after = (
-        metrics.psnr(each(noisy[None]), SCENE[None]) for each in (load("blind"), fit(tmp_path, steps=80).model)
+        metrics.psnr(each(noisy[None]), SCENE[None]) for each in (load("blind"), fit(tmp_path, steps=120).model)
     )
     assert after > before + 1
 

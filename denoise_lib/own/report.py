@@ -24,7 +24,8 @@ PAGE = """<!doctype html>
 <style>body {{font: 16px/1.5 sans-serif; max-width: 60em; margin: 2em auto; padding: 0 1em}}
 img {{max-width: 100%}}</style>
 <h1>{name}</h1>
-<p>Fitted to {count} image{s} in {steps:,} steps, starting from <code>{start}</code>. To use it:</p>
+<p>Fitted to {count} image{s} in {steps:,} steps, starting from <code>{start}</code>. {verdict}
+To use it:</p>
 <pre>denoise apply FOLDER -o OUTPUT --model {argument}</pre>
 <h2>The noise</h2>
 <img alt="The fitted noise: its spectrum in two dimensions and by ring, and its level against brightness" src="{noise}">
@@ -84,6 +85,9 @@ def page(model: Model, noise: NoiseModel, folder: Folder, start: str, name: str)
         s="s" * (count > 1),
         steps=model.config["method"]["steps"],
         start=start,
+        verdict="That model already handles this noise, so expect little change."
+        if model.config["fitted_share"] < 0.4
+        else "This noise was new to that model.",
         level=portrait.power.mean().sqrt(),
         noise=spectrum,
         crops=crops,
