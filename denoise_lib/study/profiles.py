@@ -57,6 +57,8 @@ SMALL_FDGAN = {
     "w_background": 0.5,
     "w_tv": 0.1,
 }
+# Two photographs a side are too few for the discriminators to learn what noise is, so `quick` leans on total variation.
+QUICK_FDGAN = {"w_clean": 0.02, "w_texture": 0.05, "w_cycle": 0.05, "w_frequency": 0.005, "w_ssim": 0.02, "w_tv": 0.8}
 SMALL_AUTOENCODER = {
     "width": 24,
     "centre": 0.3,
@@ -89,7 +91,7 @@ PROFILES = {
         real={"real": Task(dataset="demo", noise=Noise(kind="camera", sigma=20))},
         references=shipped_for,
         sizes={
-            "fdgan": Size(SMALL_FDGAN | {"steps": 1600, "w_vgg": 0}, 0.08),
+            "fdgan": Size(SMALL_FDGAN | QUICK_FDGAN | {"steps": 800, "batch": 4, "w_vgg": 0}, 0.06),
             "autoencoder": QUICK_AUTOENCODER,
             "loss_study": QUICK_AUTOENCODER,
             **dict.fromkeys(("base", "spectral", "control"), QUICK_SPECTRAL),
