@@ -99,7 +99,7 @@ def apply(
     strength: Annotated[float, typer.Option(help="From 0 (no change) to 1 (all that the model removes).")] = 1,
     overwrite: Overwrite = False,
 ) -> None:
-    """Denoise images, keeping their format, depth, alpha and metadata."""
+    """Denoise images, keeping their format, depth, alpha, orientation and colour profile."""
     from denoise_lib.own.apply import apply as apply_to_files
 
     outcomes = apply_to_files(inputs, output, model, strength, overwrite)

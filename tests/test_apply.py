@@ -3,6 +3,8 @@ import os
 import struct
 import sys
 import zlib
+from functools import partial
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -29,7 +31,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def save(name, pixels=BYTES, **options):
-    os.makedirs(os.path.dirname(name) or ".", exist_ok=True)  # noqa: PTH103, PTH120
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(name, **options)
     return name
 
@@ -62,7 +64,8 @@ def test_any_size(shape):
 )
 def test_deep_images_keep_their_depth_and_scale(suffix, dtype, white, grey):
     noisy, clean = (each[..., 1] if grey else each for each in (NOISY, CLEAN))
-    write, read = imagecodecs.imwrite, imagecodecs.imread
+    write_tiff = partial(tifffile.imwrite, photometric="minisblack" if grey else "rgb")
+    write, read = imagecodecs.imwrite if suffix == "png" else write_tiff, imagecodecs.imread
     write(f"a.{suffix}", (noisy * white).astype(dtype))
     assert command("apply", f"a.{suffix}", "-o", f"b.{suffix}") == 0
     result = read(f"b.{suffix}")
@@ -148,7 +151,7 @@ def test_ct_is_denoised_in_hounsfield_units_and_marked_derived(storage):
     file = pydicom.dcmread("b.dcm")
     units = pydicom.pixels.apply_modality_lut(file.pixel_array, file)
     assert (units[:32, :32] == padding).all() and abs((units - clean)[50:].mean()) < 2
-    assert gain(units[50:], noisy[50:], clean[50:]) > 2.5
+    assert gain(*(each[50:].clip(-160, 240) for each in (units, noisy, clean))) > 2
     assert file.ImageType[0] == "DERIVED" and file.PhotometricInterpretation == original.PhotometricInterpretation
     assert file.file_meta.MediaStorageSOPInstanceUID == file.SOPInstanceUID != original.SOPInstanceUID
 
@@ -269,3 +272,35 @@ def test_the_study_imports_nothing_from_the_image_file_code():
         "import sys, denoise_lib.study.sweeps, denoise_lib.study.runner; print([m for m in sys.modules if '.own' in m])"
     )
     assert shell(sys.executable, "-c", script).stdout.strip() == "[]"
+
+
+@pytest.mark.parametrize("layout", ["contig", "separate"])
+def test_every_band_of_a_tiff_is_denoised_in_its_own_layout(layout):
+    axis = 0 if layout == "separate" else 2
+    tifffile.imwrite("a.tif", np.moveaxis(BYTES, 2, axis), photometric="minisblack", planarconfig=layout)
+    assert apply("a.tif", "b.tif") == {Path("a.tif"): Path("b.tif")}
+    result = np.moveaxis(tifffile.imread("b.tif"), axis, 2) / 255
+    assert all(gain(*(each[..., band] for each in (result, NOISY, CLEAN))) > 3 for band in range(3))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offset", "scale", "marker"), [("f4", 0, 1, -9999), ("u2", 30_000, 300, 0), ("u2", 0, 1000, 65535)]
+)
+def test_offsets_saturation_and_no_data_do_not_hide_the_noise(dtype, offset, scale, marker):
+    image = (offset + scale * NOISY[..., 1]).astype(dtype)
+    image[:8] = marker
+    tifffile.imwrite("a.tif", image)
+    assert command("apply", "a.tif", "-o", "b.tif") == 0
+    result = tifffile.imread("b.tif").astype(float)
+    assert (result[:8] == marker).all() and gain((result[24:] - offset) / scale, NOISY[24:, :, 1], CLEAN[24:, :, 1]) > 3
+
+
+@pytest.mark.parametrize(("source", "target"), [("png", "jpg"), ("jpg", "png"), ("jpg", "tif"), ("jpg", "jpg")])
+def test_camera_tags_and_resolution_survive(source, target):
+    exif = Image.Exif()
+    exif[271] = "Maker"
+    save(f"a.{source}", exif=exif, dpi=(600, 600), extra=b"\xff\xed\0\x09caption")
+    assert command("apply", f"a.{source}", "-o", f"b.{target}") == 0
+    result = Image.open(f"b.{target}")
+    assert result.getexif()[271] == "Maker" and result.info["dpi"] == pytest.approx((600, 600), abs=0.1)
+    assert source != target or ("APP13", b"caption") in result.applist

@@ -7,6 +7,7 @@ from denoise_lib import StudyError, fit, load, metrics
 from denoise_lib.data import ct
 from denoise_lib.data.sources import Bundled
 from denoise_lib.noise import Noise
+from denoise_lib.own.pools import read_folder
 from tests.helpers import command
 from tests.test_apply import ct_file
 
@@ -65,3 +66,13 @@ def test_what_cannot_be_fitted_is_refused(image, options, cause, tmp_path):
     save(tmp_path / "a.png", image)
     with pytest.raises(StudyError, match=cause):
         fit(tmp_path, **options)
+
+
+def test_a_folder_gets_one_span_and_its_odd_image_out_is_skipped(tmp_path):
+    ramp = np.linspace(0, 1, 64 * 64).reshape(64, 64)
+    for peak in (1020, 1030):
+        Image.fromarray((peak * ramp).astype("u2")).save(tmp_path / f"{peak}.png")
+    save(tmp_path / "overview.png", SCENE)
+    folder = read_folder(tmp_path)
+    assert folder.spans == {"uint16": (0, 4095)} and "overview.png: most of the images are grey" in folder.skipped[0]
+    assert [round(4095 * tile.max().item()) for tile in folder.tiles] == [1020, 1030]

@@ -23,12 +23,13 @@ KINDS = {"photograph": "an ordinary image", "ct": "a CT slice in DICOM"}
 
 
 def denoised(picture: Picture, model: Model, strength: float = 1) -> Samples:
-    """The picture's samples with their noise removed. CMYK's inks go through as a colour image and a grey one."""
+    """The picture's samples with their noise removed. A fitted model remembers the span of the files that it saw."""
     if model.modality != picture.modality:
         raise StudyError(f"it is {KINDS[picture.modality]}, and the model needs {KINDS[model.modality]}.")
     result = picture.samples.copy()
-    for part in {0: [], 4: [slice(3), slice(3, 4)]}.get(picture.colours, [slice(picture.colours)]):
-        black, white = picture.span or span_of(result[..., part])
+    remembered = model.config.get("spans", {}).get(result.dtype.name)
+    for part in picture.parts:
+        black, white = picture.span or remembered or span_of(result[..., part])
         result[..., part] = denoise(
             result[..., part], model, strength, (white, black) if picture.colours == 4 else (black, white)
         )
@@ -36,7 +37,7 @@ def denoised(picture: Picture, model: Model, strength: float = 1) -> Samples:
 
 
 def apply(
-    inputs: Sequence[str | Path],
+    inputs: str | Path | Sequence[str | Path],
     output: str | Path,
     model: str | Path | None = None,
     strength: float = 1,
@@ -44,10 +45,11 @@ def apply(
 ) -> dict[Path, Path | StudyError]:
     """Denoise each image, and return where it went or why it did not. One bad file does not stop the others."""
     check_strength(strength)
+    paths = [Path(each).expanduser() for each in ([inputs] if isinstance(inputs, str | Path) else inputs)]
     loaded = cache(lambda name: load(name).to(pick_device()))
     formats.dicom.series_salt = digest([loaded(model).config if model else None, strength])
     outcomes: dict[Path, Path | StudyError] = {}
-    for source, target in tqdm(destinations([*map(Path, inputs)], Path(output)).items(), unit="image", disable=None):
+    for source, target in tqdm(destinations(paths, Path(output).expanduser()).items(), unit="image", disable=None):
         try:
             if target.exists() and not overwrite:
                 what = "the output would replace it" if target.samefile(source) else f"{target} exists"

@@ -23,7 +23,7 @@ from denoise_lib.own.pools import SMALLEST_SIDE, Folder, bundled_photographs, re
 from denoise_lib.runs.loop import optimise, pick_device
 
 RECIPE: dict[str, Any] = {"batch": 8, "patch": 48, "recolour": 0.4, "jitter": 0.05}
-FEWEST_STEPS = 20
+FEWEST_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,11 @@ def _blend(model: Model, start: Model, trial: Batch) -> float:
 def fit(noisy: str | Path, clean: str | Path | None = None, minutes: float = 5, steps: int | None = None) -> Fitted:
     """Fit the noise in a folder or one image, and train a shipped model further on it.
 
-    `clean` holds clean images of any other scenes. The whole takes about `minutes`; give `steps` instead to make it
-    repeatable.
+    `clean` holds clean images of any other scenes. After reading, it takes about `minutes`; give `steps` instead to
+    make it repeatable.
     """
     if not 0 < minutes < math.inf:
         raise StudyError(f"The minutes must be a number above 0, not {minutes}.")
-    deadline, device = time.perf_counter() + 60 * minutes, pick_device()
     folder = read_folder(Path(noisy))
     given = read_folder(Path(clean)) if clean else None
     if (given.modality if given else "photograph") != folder.modality:
@@ -75,6 +74,7 @@ def fit(noisy: str | Path, clean: str | Path | None = None, minutes: float = 5, 
     originals = [
         with_channels(each, len(folder.tiles[0])) for each in (given.tiles if given else bundled_photographs())
     ]
+    deadline, device = time.perf_counter() + 60 * minutes, pick_device()
     start = DEFAULT_MODELS[folder.modality]
     shape = {name: value for name, value in load(start).config["architecture"].items() if name in Spectral.model_fields}
     settings: dict[str, Any] = (
@@ -96,6 +96,7 @@ def fit(noisy: str | Path, clean: str | Path | None = None, minutes: float = 5, 
     model, _ = optimise(method, lambda: data, device)
     share = _blend(model, load(start).to(device), trial)
     model.config |= {"modality": folder.modality, "method": method.model_dump(mode="json"), "fitted_share": share}
+    model.config["spans"] = folder.spans
     return Fitted(model, noise.cpu(), folder, start, steps)
 
 

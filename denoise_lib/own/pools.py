@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from denoise_lib.data.pools import spread_tiles
+from denoise_lib.data.pools import TILE_SIDE, spread_tiles
 from denoise_lib.data.sources import Bundled
 from denoise_lib.errors import StudyError
 from denoise_lib.own import formats
@@ -33,43 +33,72 @@ class Folder:
     modality: str
     levels: int
     skipped: list[str]
+    spans: dict[str, tuple[float, float]]
+    """Black and white for each type of deep sample. One span serves all files, so that like noise stays alike."""
+
+
+@dataclass(frozen=True)
+class _Sample:
+    name: str
+    tiles: list[Tensor]
+    dtype: str
+    span: tuple[float, float]
+    is_guessed: bool
+    modality: str
+
+
+def _sample(path: Path, name: str, count: int) -> _Sample:
+    """The whole image if it is no larger than `count` tiles, and otherwise that many."""
+    picture = formats.read(path)
+    if min(picture.samples.shape[:2]) < SMALLEST_SIDE or not picture.colours:
+        raise StudyError(f"fitting needs more than two levels, and sides of {SMALLEST_SIDE} pixels or more.")
+    samples = picture.samples[..., picture.parts[0]]
+    samples = ~samples if picture.colours == 4 and samples.dtype.kind == "u" else samples  # ink as light
+    image = torch.from_numpy(samples.astype(np.float32)).permute(2, 0, 1)
+    image = image[:1] if (image == image[:1]).all() else image
+    tiles = [image] if image[0].numel() <= min(count, 4) * TILE_SIDE**2 else spread_tiles(image, count)
+    span, is_guessed = picture.span or span_of(samples), not picture.span and samples.dtype != np.uint8
+    return _Sample(name, [tile.clone() for tile in tiles], samples.dtype.name, span, is_guessed, picture.modality)
 
 
 def read_folder(folder: Path) -> Folder:
-    """Unusable files are named and skipped. Where colour and grey are mixed, the colour ones are used."""
+    """Unusable files are named and skipped. Where colour and grey are mixed, so are those of the rarer kind."""
+    folder = folder.expanduser()
     paths = images_in(folder)
     paths = paths[:: math.ceil(len(paths) / MOST_IMAGES)]
-    tiles, modalities, deep, skipped = [], set(), False, []
+    samples, skipped = [], []
     for path in paths:
+        name = str(path.relative_to(folder)) if folder.is_dir() else path.name
         try:
-            picture = formats.read(path)
-            if min(picture.samples.shape[:2]) < SMALLEST_SIDE or not picture.colours:
-                raise StudyError(f"fitting needs more than two levels, and sides of {SMALLEST_SIDE} pixels or more.")
-            samples = picture.samples[..., : min(3, picture.colours)]
-            black, white = (picture.span or span_of(samples))[:: -1 if picture.colours == 4 else 1]
+            samples.append(_sample(path, name, MOST_TILES // len(paths)))
         except (StudyError, OSError) as error:
-            skipped.append(f"{path.relative_to(folder) if folder.is_dir() else path.name}: {error}")
-            print(f"denoise: skipping {skipped[-1]}", file=sys.stderr)
-            continue
-        image = (
-            torch.from_numpy(samples.astype(np.float32)).sub_(black).div_(white - black).clamp_(0, 1).permute(2, 0, 1)
-        )
-        image = image[:1] if (image == image[:1]).all() else image
-        whole = image[0].numel() <= 1024**2
-        tiles += [
-            (path.name, each.clone()) for each in ([image] if whole else spread_tiles(image, MOST_TILES // len(paths)))
-        ]
-        modalities.add(picture.modality)
-        deep |= abs(white - black) != 255
-    if not tiles:
+            skipped.append(f"{name}: {error}")
+    channels = max((3, 1), key=[len(each.tiles[0]) for each in samples].count)
+    kind = "colour" if channels == 3 else "grey"
+    skipped += [
+        f"{each.name}: most of the images are {kind}, and it is not."
+        for each in samples
+        if len(each.tiles[0]) != channels
+    ]
+    samples = [each for each in samples if len(each.tiles[0]) == channels]
+    for line in skipped:
+        print(f"denoise: skipping {line}", file=sys.stderr)
+    if not samples:
         raise StudyError(f"No image in {folder} can be used.")
-    if len(modalities) > 1:
+    if len({each.modality for each in samples}) > 1:
         raise StudyError(f"{folder} mixes CT slices with other images. Fit each kind on its own.")
-    channels = max(len(tile) for _, tile in tiles)
-    kept = [(name, tile) for name, tile in tiles if len(tile) == channels]
-    return Folder(
-        [tile for _, tile in kept], [name for name, _ in kept], modalities.pop(), 4096 if deep else 255, skipped
-    )
+    spans: dict[str, tuple[float, float]] = {}
+    for each in samples:
+        if each.is_guessed:
+            black, white = spans.get(each.dtype, each.span)
+            spans[each.dtype] = min(black, each.span[0]), max(white, each.span[1])
+    tiles, names = [], []
+    for each in samples:
+        black, white = spans[each.dtype] if each.is_guessed else each.span
+        tiles += [tile.sub_(black).div_(white - black).clamp_(0, 1) for tile in each.tiles]
+        names += [each.name] * len(each.tiles)
+    levels = 255 if all(each.dtype == "uint8" for each in samples) else 4096
+    return Folder(tiles, names, samples[0].modality, levels, skipped, spans)
 
 
 def with_channels(image: Tensor, channels: int) -> Tensor:

@@ -85,7 +85,7 @@ def page(model: Model, noise: NoiseModel, folder: Folder, start: str, name: str)
         s="s" * (count > 1),
         steps=model.config["method"]["steps"],
         start=start,
-        verdict="That model already handles this noise, so expect little change."
+        verdict="Fitting gained little over that model. Either it knows this noise already, or time was short."
         if model.config["fitted_share"] < 0.4
         else "This noise was new to that model.",
         level=portrait.power.mean().sqrt(),

@@ -31,6 +31,15 @@ class Picture:
     modality: str = "photograph"
     icc: bytes | None = None
     exif: bytes = b""
+    dpi: tuple[float, float] | None = None
+    bands: tuple[int, ...] = ()
+    """Further channels that are images of their own, and not alpha."""
+
+    @property
+    def parts(self) -> list[slice]:
+        """The groups of channels that are denoised, each as one image. CMYK goes through as colour and grey."""
+        colours = {0: [], 4: [slice(3), slice(3, 4)]}.get(self.colours, [slice(self.colours)])
+        return colours + [slice(band, band + 1) for band in self.bands]
 
 
 def check_header(height: int, width: int, pages: int = 1) -> None:

@@ -46,13 +46,16 @@ def _picture(image: Image.Image, path: Path, kind: str, **options: Any) -> Pictu
 
     colours = {"1": 0, "L": 1, "CMYK": 4}.get(mode, 3)
     shown = samples if palette is None else palette[samples[..., 0]]
-    return Picture(shown, colours, encode, icc=options.get("icc_profile"), exif=options.get("exif", b""))
+    return Picture(
+        shown, colours, encode, icc=options.get("icc_profile"), exif=options.get("exif", b""), dpi=options.get("dpi")
+    )
 
 
 # Opening through a format's own class leaves the size limit to `check_header`.
 def read_jpeg(path: Path) -> Picture:
     with JpegImagePlugin.JpegImageFile(path) as image:
-        return _picture(image, path, "JPEG", **JPEG)
+        captions = (b"\xff\xed" + (len(data) + 2).to_bytes(2) + data for name, data in image.applist if name == "APP13")
+        return _picture(image, path, "JPEG", extra=b"".join(captions), **JPEG)
 
 
 def read_webp(path: Path) -> Picture:
@@ -69,10 +72,12 @@ def converted(picture: Picture, samples: Samples, kind: str) -> bytes:
     """An 8-bit picture in another format. It is turned upright, since not every format can record a rotation."""
     mode = "CMYK" if picture.colours == 4 else {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}.get(samples.shape[2], "other")
     fits = mode in MODES.get(kind, ()) and len(mode) == samples.shape[2] and not (kind == "BMP" and picture.icc)
-    if not fits or samples.dtype != np.uint8 or picture.span:
+    if not fits or samples.dtype != np.uint8 or picture.span or picture.bands:
         raise StudyError(f"converting it to {kind} would lose depth, alpha or colours. Keep its own format.")
     image = Image.frombytes(mode, samples.shape[1::-1], samples.tobytes())
-    image.info["exif"] = picture.exif
+    if picture.exif:
+        image.info["exif"] = picture.exif
     ImageOps.exif_transpose(image, in_place=True)
     options: dict[str, Any] = JPEG if kind == "JPEG" else {"lossless": True, "exact": True}
-    return _saved(np.asarray(image), mode, kind, icc_profile=picture.icc, exif=image.info["exif"], **options)
+    options = options | {name: value for name, value in (("exif", image.getexif()), ("dpi", picture.dpi)) if value}
+    return _saved(np.asarray(image), mode, kind, icc_profile=picture.icc, **options)

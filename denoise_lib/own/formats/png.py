@@ -86,4 +86,6 @@ def read(path: Path) -> Picture:
         return _join([header, *before, *_pixel_chunks(stored, depth), *after])
 
     icc = zlib.decompressobj().decompress(named[b"iCCP"].partition(b"\0")[2][1:], 2**24) if b"iCCP" in named else None
-    return Picture(samples, colours * (depth > 1), encode, icc=icc, exif=named.get(b"eXIf", b""))
+    across, down, in_metres = struct.unpack(">IIB", named.get(b"pHYs", bytes(9)))
+    dpi = (0.0254 * across, 0.0254 * down) if in_metres else None
+    return Picture(samples, colours * (depth > 1), encode, icc=icc, exif=named.get(b"eXIf", b""), dpi=dpi)

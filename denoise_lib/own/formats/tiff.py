@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 import tifffile
 from PIL import Image
-from tifffile import COMPRESSION, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from denoise_lib.errors import StudyError
 from denoise_lib.own.formats.picture import Picture, Samples, check_header, nearest_entries
 
 COLOURS = {"MINISBLACK": 1, "MINISWHITE": 1, "RGB": 3, "PALETTE": 3, "SEPARATED": 4}
-ORIENTATION = 274
-KEPT = (269, 270, 271, 272, ORIENTATION, 306, 315, 700, 33432, 33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113)
-"""The tags that are copied: descriptions, the camera, orientation, XMP, copyright and GeoTIFF's."""
+ORIENTATION, X_RESOLUTION, PHOTOSHOP = 274, 282, 34377
+KEPT = {
+    *(269, 270, 271, 272, ORIENTATION, 306, 315, 33432),  # descriptions, the camera, the date and the owner
+    *(700, 33723),  # XMP and IPTC
+    *(33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113),  # GeoTIFF
+    *(34118, 34682, 50838, 50839),  # Zeiss and FEI microscopes, and ImageJ
+}
 
 
 def _tags(page: Any) -> list[tuple[Any, ...]]:
@@ -38,17 +42,23 @@ def read(path: Path) -> Picture:
             raise StudyError(f"the codec for its compression ({page.compression!r}) is missing.")
         stored = np.moveaxis(page.asarray(squeeze=False)[:, 0], 0, -1).reshape(page.imagelength, page.imagewidth, -1)
         bits, palette = page.bitspersample, page.colormap.T if space == "PALETTE" else None
+        planar, has_resolution = page.shaped[0] > 1, X_RESOLUTION in page.tags and all(page.resolution)
         options = {
             "photometric": space,
-            "planarconfig": "contig" if stored.shape[2] > 1 else None,
+            "planarconfig": "separate" if planar else "contig" if stored.shape[2] > 1 else None,
             "extrasamples": page.extrasamples or None,
             "colormap": page.colormap if space == "PALETTE" else None,
             "iccprofile": page.iccprofile,
             "extratags": _tags(page),
             "byteorder": file.byteorder,
-            **({"resolution": page.resolution, "resolutionunit": page.resolutionunit} if all(page.resolution) else {}),
+            **({"resolution": page.resolution, "resolutionunit": page.resolutionunit} if has_resolution else {}),
             **({"compression": "zlib"} if bits == 8 * stored.itemsize else {"bitspersample": bits}),
         }
+        dpi = page.get_resolution(RESUNIT.INCH) if has_resolution and page.resolutionunit != RESUNIT.NONE else None
+        # Photoshop also leaves its masks unmarked, but other programs mean bands of a multi-band image.
+        has_bands = COLOURS[space] == 1 and bits > 1 and PHOTOSHOP not in page.tags
+        kinds = page.extrasamples or (EXTRASAMPLE.UNSPECIFIED,) * (stored.shape[2] - 1)
+        bands = tuple(band for band, kind in enumerate(kinds, 1) if has_bands and kind == EXTRASAMPLE.UNSPECIFIED)
         exif = Image.Exif()
         exif[ORIENTATION] = int(page.tags.valueof(ORIENTATION, 1))
 
@@ -62,11 +72,21 @@ def read(path: Path) -> Picture:
         if palette is not None:
             result = np.dstack([nearest_entries(result[..., :3], palette).astype(stored.dtype), stored[..., 1:]])
         buffer, result = io.BytesIO(), ~result if inverted else result
-        tifffile.imwrite(buffer, result[..., 0] if result.shape[2] == 1 else result, metadata=None, **options)
+        result = np.moveaxis(result, 2, 0) if planar else result[..., 0] if result.shape[2] == 1 else result
+        tifffile.imwrite(buffer, result, metadata=None, **options)
         return buffer.getvalue()
 
     samples = (
         (~stored if inverted else stored) if palette is None else np.dstack([palette[stored[..., 0]], stored[..., 1:]])
     )
     span = (0, 2**bits - 1) if bits < 8 and palette is None else None
-    return Picture(samples, COLOURS[space] * (bits > 1), encode, span, icc=page.iccprofile, exif=exif.tobytes())
+    return Picture(
+        samples,
+        COLOURS[space] * (bits > 1),
+        encode,
+        span,
+        icc=page.iccprofile,
+        exif=exif.tobytes(),
+        dpi=dpi,
+        bands=bands,
+    )
