@@ -29,7 +29,6 @@ class Profile:
     references: Callable[[Task], list[Fixed]]
     """The existing weights that are shown beside a trained run."""
     sizes: dict[str, Size]
-    n_seeds: int = 3
 
 
 SMALL_FDGAN = {
@@ -97,7 +96,6 @@ PROFILES = {
             **dict.fromkeys(("base", "spectral", "control"), QUICK_SPECTRAL),
             "supervised": Size(QUICK_FAST, 0.02),
         },
-        n_seeds=1,
     ),
     "cpu": Profile(
         caveat="Real data, with networks and schedules scaled down to a laptop.",

@@ -35,7 +35,7 @@ class _Parameters(Settings):
     profile: Annotated[str, one_of("profile", PROFILES)]
     size: Annotated[str, one_of("size", PROFILES)]
     seed: NonNegativeInt
-    n_seeds: PositiveInt | None
+    n_seeds: PositiveInt
 
 
 class _Recipe(Settings):
@@ -46,18 +46,17 @@ class Study:
     """One notebook's view of the study.
 
     `profile` defaults to `DENOISE_PROFILE`, else `quick`. `size` borrows another profile's networks and schedules.
-    With `n_seeds=None`, the profile says how often to repeat a run.
     """
 
     def __init__(
-        self, profile: str | None = None, seed: int = 0, n_seeds: int | None = 1, size: str | None = None
+        self, profile: str | None = None, seed: int = 0, n_seeds: int = 1, size: str | None = None
     ) -> None:
         check_injected_parameters()
         profile = default_profile() if profile is None else profile
         given = _Parameters(profile=profile, size=profile if size is None else size, seed=seed, n_seeds=n_seeds)
         self._profile, self._sizes = PROFILES[given.profile], PROFILES[given.size].sizes
         self.profile, self.seed = given.profile, given.seed
-        self.seeds = range(given.seed, given.seed + (given.n_seeds or self._profile.n_seeds))
+        self.seeds = range(given.seed, given.seed + given.n_seeds)
         self.store = Store.from_environment()
         self.report = Path(os.environ.get("DENOISE_REPORT") or self.store.out)
 
