@@ -14,7 +14,7 @@ from denoise_lib.models.model import Model
 from denoise_lib.noise import Noise
 from denoise_lib.runs.loop import pick_device
 
-STEPS = 1000
+STEPS = 600
 CASES = {
     # The task, and the least that fitting must gain on it, in dB.
     Task(dataset="cbsd68", noise=Noise(kind="banding", sigma=20)): 1,

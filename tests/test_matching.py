@@ -50,6 +50,7 @@ def test_the_level_and_spectrum_of_planted_noise_are_recovered(kind, sigma, fitt
     model = on_photographs(truth) if fitted_to == "a pool" else planted(truth.draw, 400)
     true, fitted = (draw(CARDS) - CARDS for draw in (truth.draw, model.draw))
     assert fitted.std().item() == pytest.approx(true.std().item(), rel=tolerance)
+    assert (fitted.transpose(0, 1).flatten(1).corrcoef() - true.transpose(0, 1).flatten(1).corrcoef()).abs().max() < 0.2
     true, fitted = (spectrum.power(spectrum.windowed(each)).mean((0, 1)) for each in (true, fitted))
     # The share of the power that would have to move. Two draws of the same noise differ by about 0.05.
     assert (true / true.sum() - fitted / fitted.sum()).abs().sum() / 2 < 0.2

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from denoise_lib import spectrum
 from denoise_lib.methods import patches as evidence
-from denoise_lib.methods.patches import GRID, RADIUS, Patches
+from denoise_lib.methods.patches import GRID, RADIUS, SIDE, Patches
 from denoise_lib.models.noise_model import RADII, NoiseModel, interpolated
 
 SPREADS = {"level": 0.7, "slope": 0.3, "tint": 0.1, "field": 0.1, "tilt": 0.1}
@@ -46,6 +47,18 @@ def distortion_spectrum(power: Tensor) -> Tensor:
     return torch.fft.fftshift(torch.fft.fft2(series / series[0, 0]).real).clamp_min(0)
 
 
+def directional_peaks(fields: Tensor) -> Tensor:
+    """Where a log spectrum stands far above its own quarter turn: its height over the calmest field's. Not stripes.
+
+    Descent from a round spectrum does not find a narrow peak in every channel, so the fit starts from these.
+    """
+    typical = spectrum.power(spectrum.windowed(fields)).median(0).values.add(1e-14).log()
+    typical = F.pad(typical, (0, 1, 0, 1), "circular")
+    excess, off_axis = typical - typical.amin(0).rot90(), (torch.arange(SIDE + 1) - SIDE // 2).abs() > 1
+    is_peak = (typical - typical.rot90(1, (1, 2))).amax(0) > 2
+    return excess * (is_peak & off_axis & off_axis[:, None])
+
+
 class Fit:
     """Whittle's likelihood of the patches' spectra. Each patch's content is a free position on the clean ladder."""
 
@@ -63,6 +76,7 @@ class Fit:
         self.floor = 1 / (12 * model.levels**2)
         self.power = evidence.colour_periodogram(pixels**gamma / self.slope[:, None]) + self.floor / 10
         self.ladder = ladder.exp().flatten(0, 1).T.contiguous()
+        self.heard = torch.ones_like(RADIUS)
         self.position = torch.full((len(pixels),), 2.0, requires_grad=True)
 
     def noise(self, rows: Tensor) -> Tensor:
@@ -86,7 +100,7 @@ class Fit:
         expected = noise + self.content(rows)
         # Frequencies that hold almost none of the noise would otherwise outvote the few that hold it all.
         typical = noise.detach().mean(0)
-        votes = (10 * typical / typical.mean(1, keepdim=True)).clamp(0.02, 1)
+        votes = (10 * typical / typical.mean(1, keepdim=True)).clamp(0.02, 1) * self.heard
         ratio = self.power[rows] / (TAIL * TAIL_SCALE * expected)
         return (expected.log() + (TAIL + 1) * ratio.log1p()).flatten(1) @ (votes / votes.sum()).flatten()
 
@@ -112,9 +126,18 @@ class Fit:
         changes = F.normalize(linear.diff(dim=2).flatten(1), dim=1).view(len(pixels), model.channels, -1)
         values, vectors = torch.linalg.eigh((changes @ changes.mT).mean(0) * model.channels)
         model.mixing.copy_(vectors * values.clamp_min(0.05).sqrt() @ vectors.T @ model.mixing)
-        power = evidence.periodogram(torch.einsum("jc,nchw->njhw", model.mixing.inverse(), linear)) + self.floor / 10
+        fields = torch.einsum("jc,nchw->njhw", model.mixing.inverse(), linear)
+        model.detail.copy_(directional_peaks(fields))
+        peaks = torch.fft.ifftshift(model.detail[:, :-1, :-1], dim=(1, 2))[..., : SIDE // 2 + 1].flatten(1)[:, 1:]
+        power = (evidence.periodogram(fields) + self.floor / 10) / peaks.exp()
         nearest = (RADIUS[:, None] - torch.tensor(RADII)).abs().argsort(0)[:8]
         model.radial.copy_(power[..., nearest].mean(-2).log().quantile(0.3, dim=0))
+        if model.detail.any():
+            # Away from such a peak the luma shows only the scene. Started from there, or heeding the lowest
+            # frequencies, its field would be spent on the scene and lose the peak.
+            self.heard = (RADIUS > RADII[5]).float()
+            model.radial.copy_(model.radial.amin(0))
+            model.radial[:, :6] = model.radial[:, 6:7]
         model.stripes.copy_(model.radial[:, -3:-2] - 7)
         rough = power.log().mean((1, 2)) / 2
         for image in self.image.unique():

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from denoise_lib.data.ct import WINDOW
-from denoise_lib.data.pools import Batch, Batches, Pool
+from denoise_lib.data.pools import Batches, Pool
 from denoise_lib.errors import StudyError
 from denoise_lib.files import write_atomically
 from denoise_lib.methods.noise_fit import fit_noise
@@ -19,10 +19,10 @@ from denoise_lib.models.model import Model, load
 from denoise_lib.models.noise_model import NoiseModel
 from denoise_lib.own import report
 from denoise_lib.own.apply import DEFAULT_MODELS
-from denoise_lib.own.pools import SMALLEST_SIDE, Folder, bundled_photographs, read_folder, with_channels
+from denoise_lib.own.pools import Folder, bundled_photographs, read_folder, with_channels
 from denoise_lib.runs.loop import optimise, pick_device
 
-RECIPE: dict[str, Any] = {"batch": 8, "patch": 48, "recolour": 0.4, "jitter": 0.05}
+RECIPE: dict[str, Any] = {"batch": 8, "patch": 48, "recolour": 0.4, "jitter": 0.12}
 FEWEST_STEPS = 50
 
 
@@ -45,15 +45,19 @@ def _seconds_per_step(method: Spectral, data: Batches, device: torch.device) -> 
 
 
 @torch.no_grad()
-def _blend(model: Model, start: Model, trial: Batch) -> float:
+def _blend(model: Model, start: Model, noise: NoiseModel) -> float:
     """Move `model` part of the way back to its `start`, and return the share of the fitted weights that is kept.
 
-    The start knows far more scenes, and real noise as well. On the fitted noise and the clean pool, further training
-    always seems to gain up to about 2.5 dB. Only a larger gain means that the start did not know this noise.
+    The start knows far more scenes, and real noise as well, so it is left only for a noise that it clearly fails on.
+    That is judged on flat cards, where learning the few clean photographs by heart is no help.
     """
-    noisy, clean = trial
-    before, after = ((each(noisy) - clean).square().mean().item() + 1e-12 for each in (start, model))
-    share = min(1, max(0.3, (10 * math.log10(before / after) - 2) / 3))
+    low, high = WINDOW if start.modality == "ct" else (0.15, 0.75)
+    cards = (
+        torch.linspace(low, high, 32, device=noise.gamma.device).view(-1, 1, 1, 1).expand(-1, noise.channels, 64, 64)
+    )
+    noisy = noise.draw(cards)
+    given, before, after = ((each - cards).square().mean().item() for each in (noisy, start(noisy), model(noisy)))
+    share = min(1, max(0.1, 10 * (before - after) / (given + 1e-12) - 0.5))
     for fitted, original in zip(model.parameters(), start.parameters(), strict=True):
         fitted.lerp_(original, 1 - share)
     return share
@@ -89,12 +93,13 @@ def fit(noisy: str | Path, clean: str | Path | None = None, minutes: float = 5, 
         if steps is None:
             seconds = _seconds_per_step(Spectral(**settings), data, device)
             steps = max(FEWEST_STEPS, int(0.95 * (deadline - time.perf_counter()) / seconds))
-        trial = data.batch(64, SMALLEST_SIDE, flip=True)
     # A longer run takes smaller steps, or it would learn the few clean photographs by heart.
     pace = min(1, math.sqrt(500 / Spectral(steps=steps).steps))
     method = Spectral(steps=steps, lr=1e-3 * pace, muon_lr=4e-3 * pace, **settings)
     model, _ = optimise(method, lambda: data, device)
-    share = _blend(model, load(start).to(device), trial)
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(0)
+        share = _blend(model, load(start).to(device), noise)
     model.config |= {"modality": folder.modality, "method": method.model_dump(mode="json"), "fitted_share": share}
     model.config["spans"] = folder.spans
     return Fitted(model, noise.cpu(), folder, start, steps)

@@ -48,9 +48,7 @@ class Study:
     `profile` defaults to `DENOISE_PROFILE`, else `quick`. `size` borrows another profile's networks and schedules.
     """
 
-    def __init__(
-        self, profile: str | None = None, seed: int = 0, n_seeds: int = 1, size: str | None = None
-    ) -> None:
+    def __init__(self, profile: str | None = None, seed: int = 0, n_seeds: int = 1, size: str | None = None) -> None:
         check_injected_parameters()
         profile = default_profile() if profile is None else profile
         given = _Parameters(profile=profile, size=profile if size is None else size, seed=seed, n_seeds=n_seeds)
