@@ -135,7 +135,7 @@ class Fit:
         if model.detail.any():
             # Away from such a peak the luma shows only the scene. Started from there, or heeding the lowest
             # frequencies, its field would be spent on the scene and lose the peak.
-            self.heard = (RADIUS > RADII[5]).float()
+            self.heard = (RADII[5] < RADIUS).float()
             model.radial.copy_(model.radial.amin(0))
             model.radial[:, :6] = model.radial[:, 6:7]
         model.stripes.copy_(model.radial[:, -3:-2] - 7)
