@@ -71,7 +71,12 @@ def test_committed_notebooks_are_executed_and_clean(path):
 
 
 def nbval(*paths):
-    environment = os.environ | {"DENOISE_PROFILE": "cpu", "DENOISE_REUSE_ONLY": "1", "DENOISE_DATA": str(data_folder())}
+    environment = os.environ | {
+        "DENOISE_PROFILE": "cpu",
+        "DENOISE_REUSE_ONLY": "1",
+        "TQDM_DISABLE": "1",
+        "DENOISE_DATA": str(data_folder()),
+    }
     return shell(
         sys.executable,
         "-m",

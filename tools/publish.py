@@ -65,7 +65,7 @@ def publish_notebooks() -> None:
 
 def main() -> None:
     store = Store.from_environment()
-    os.environ.update(DENOISE_PROFILE="cpu", DENOISE_REUSE_ONLY="1")
+    os.environ.update(DENOISE_PROFILE="cpu", DENOISE_REUSE_ONLY="1", TQDM_DISABLE="1")
     publish_models(store)
     publish_records(store)
     publish_notebooks()
