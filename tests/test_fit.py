@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from PIL import Image
 from denoise_lib import StudyError, fit, load, metrics
 from denoise_lib.data import ct
 from denoise_lib.data.sources import Bundled
+from denoise_lib.data.tasks import Task
 from denoise_lib.noise import Noise
 from denoise_lib.own.pools import read_folder
 from tests.helpers import command
@@ -19,11 +22,12 @@ def save(path, image):
     Image.fromarray((255 * image).round().byte().permute(1, 2, 0).squeeze().numpy()).save(path)
 
 
+@pytest.mark.needs("cbsd432")
 def test_one_image_is_enough_to_beat_blind_on_a_noise_that_it_never_saw(tmp_path):
-    noisy = Noise(kind="bandpass", sigma=20).frozen(SCENE, "scene")
+    _, (_, noisy, clean) = islice(Task(dataset="cbsd_tuning", noise=Noise(kind="bandpass", sigma=20)).pairs(), 2)
     save(tmp_path / "a.png", noisy)
     before, after = (
-        metrics.psnr(each(noisy[None]), SCENE[None]) for each in (load("blind"), fit(tmp_path, steps=120).model)
+        metrics.psnr(each(noisy[None]), clean[None]) for each in (load("blind"), fit(tmp_path, steps=120).model)
     )
     assert after > before + 1
 

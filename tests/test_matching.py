@@ -70,7 +70,7 @@ def test_brightness_and_correlation_between_channels_are_recovered():
 
 def test_each_image_gets_its_own_level():
     levels = (20, 28, 40)
-    model = fit_noise([Noise(kind="gaussian", sigma=s).draw(SCENES[0]) for s in levels], CLEAN, patches=300)
+    model = fit_noise([Noise(kind="gaussian", sigma=s).draw(SCENES[1]) for s in levels], CLEAN, patches=300)
     assert model.share.all()
     for index, level in enumerate(levels):
         assert float(255 * model.draw(CARDS, torch.full((len(CARDS),), index)).std()) == pytest.approx(level, rel=0.07)

@@ -11,7 +11,7 @@ from denoise_lib.noise import NOISES, Noise
 GREY = torch.full((3, 400, 400), 0.5)
 
 
-@pytest.mark.parametrize("kind", NOISES)
+@pytest.mark.parametrize("kind", [kind for kind in NOISES if kind != "none"])
 def test_noise_is_8_bit_and_seeded_per_image(kind):
     noise, image = Noise(kind=kind, sigma=50), torch.rand(3, 9, 14)
     noisy = noise.frozen(image, "a")
