@@ -17,6 +17,8 @@ from denoise_lib.spans import check_finite, span_of
 
 TILE, MARGIN, CELL = 768, 56, 8
 """The margin exceeds how far any of our networks sees. Both are multiples of CELL, the U-Net's largest stride."""
+LARGEST_TOUCH = 4 / 255
+"""The most that a pixel of graphics may change."""
 CT_SPAN = (-1024, 3072)
 
 
@@ -31,7 +33,23 @@ def _blank(images: Tensor) -> Tensor | None:
     if not (padded[..., ::CELL, ::CELL] == padded[..., 1::CELL, 1::CELL]).all(1).any():
         return None
     highest, lowest = (F.max_pool2d(F.max_pool2d(each, CELL), 3, 1, 1) for each in (padded, -padded))
-    cells = (highest == -lowest).all(1, keepdim=True)
+    return _as_pixels((highest == -lowest).all(1, keepdim=True), images)
+
+
+def _drawn(images: Tensor) -> Tensor | None:
+    """The cells of graphics, where most 2x2 blocks are exactly a plane. Models take vivid colours for noise."""
+    padded = pad_to_multiple(images, CELL)
+
+    def plane(step: int) -> Tensor:
+        first, second = (padded[..., row::step, 0::step] - padded[..., row::step, 1::step] for row in (0, 1))
+        return ((first - second).abs() < 1e-6).all(1, keepdim=True).float()
+
+    if not plane(CELL).any():
+        return None
+    return _as_pixels(F.avg_pool2d(plane(2), CELL // 2) > 0.7, images)
+
+
+def _as_pixels(cells: Tensor, images: Tensor) -> Tensor | None:
     if not cells.any():
         return None
     return cells.repeat_interleave(CELL, 2).repeat_interleave(CELL, 3)[..., : images.shape[2], : images.shape[3]]
@@ -43,7 +61,10 @@ def _denoised_tile(tile: NDArray[Any], model: Model, strength: float, black: flo
     values = torch.from_numpy(tile.astype(exact, order="C")).permute(2, 0, 1)[None]
     scaled = (values - black).div_(white - black)
     images = scaled.clamp(0, 1)
-    change = model(images).sub_(images).mul_(strength * (white - black)).masked_fill_(images != scaled, 0)
+    change = model(images).sub_(images)
+    if (drawn := _drawn(images)) is not None:
+        change = torch.where(drawn, change.clamp(-LARGEST_TOUCH, LARGEST_TOUCH), change)
+    change.mul_(strength * (white - black)).masked_fill_(images != scaled, 0)
     if (blank := _blank(images)) is not None:
         change.masked_fill_(blank, 0)
     result = change.add_(values)[0].permute(1, 2, 0)

@@ -138,7 +138,7 @@ def test_records_agree_with_independent_figures(method, noise, expected):
 
 def rescore(denoiser, run, count):
     """Scores the first `count` images again, and compares each with its record."""
-    scores, recorded = score(denoiser, islice(run.task.pairs(), count)), RECORDS[run.id].scores
+    scores, recorded = score(denoiser, islice(run.task.pairs(), count), run.task.splits.window), RECORDS[run.id].scores
     assert scores.psnr == pytest.approx(recorded.psnr[:count], abs=0.02)
     assert scores.ssim == pytest.approx(recorded.ssim[:count], abs=5e-4)
 

@@ -51,7 +51,7 @@ def _sample(path: Path, name: str, count: int) -> _Sample:
     """The whole image if it is no larger than `count` tiles, and otherwise that many."""
     picture = formats.read(path)
     if min(picture.samples.shape[:2]) < SMALLEST_SIDE or not picture.colours:
-        raise StudyError(f"fitting needs more than two levels, and sides of {SMALLEST_SIDE} pixels or more.")
+        raise StudyError(f"fitting needs more than a few levels, and sides of {SMALLEST_SIDE} pixels or more.")
     samples = picture.samples[..., picture.parts[0]]
     samples = ~samples if picture.colours == 4 and samples.dtype.kind == "u" else samples  # ink as light
     image = torch.from_numpy(samples.astype(np.float32)).permute(2, 0, 1)

@@ -19,8 +19,8 @@ Samples = NDArray[Any]
 class Picture:
     """`samples` is (H, W, C): `colours` channels of grey (1), RGB (3) or CMYK (4), then any alpha.
 
-    `encode` turns such samples back into a file like the one that was read. A picture with only two levels has no noise
-    to remove, and has 0 `colours`.
+    `encode` turns such samples back into a file like the one that was read. A picture with only a few levels has no
+    noise to remove, and has 0 `colours`.
     """
 
     samples: Samples

@@ -88,4 +88,11 @@ def read(path: Path) -> Picture:
     icc = zlib.decompressobj().decompress(named[b"iCCP"].partition(b"\0")[2][1:], 2**24) if b"iCCP" in named else None
     across, down, in_metres = struct.unpack(">IIB", named.get(b"pHYs", bytes(9)))
     dpi = (0.0254 * across, 0.0254 * down) if in_metres else None
-    return Picture(samples, colours * (depth > 1), encode, icc=icc, exif=named.get(b"eXIf", b""), dpi=dpi)
+    return Picture(
+        samples,
+        colours * (depth > (4 if kind == PALETTE else 2)),
+        encode,
+        icc=icc,
+        exif=named.get(b"eXIf", b""),
+        dpi=dpi,
+    )
