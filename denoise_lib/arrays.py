@@ -38,15 +38,16 @@ def _blank(images: Tensor) -> Tensor | None:
 
 def _drawn(images: Tensor) -> Tensor | None:
     """The cells of graphics, where most 2x2 blocks are exactly a plane. Models take vivid colours for noise."""
-    padded = pad_to_multiple(images, CELL)
+    even = images[..., : images.shape[2] // 2 * 2, : images.shape[3] // 2 * 2]
 
     def plane(step: int) -> Tensor:
-        first, second = (padded[..., row::step, 0::step] - padded[..., row::step, 1::step] for row in (0, 1))
+        first, second = (even[..., row::step, 0::step] - even[..., row::step, 1::step] for row in (0, 1))
         return ((first - second).abs() < 1e-6).all(1, keepdim=True).float()
 
     if not plane(CELL).any():
         return None
-    return _as_pixels(F.avg_pool2d(plane(2), CELL // 2) > 0.7, images)
+    shares = F.avg_pool2d(pad_to_multiple(plane(2), CELL // 2), CELL // 2)
+    return _as_pixels(F.pad(shares, (0, 1, 0, 1), mode="replicate") > 0.7, images)
 
 
 def _as_pixels(cells: Tensor, images: Tensor) -> Tensor | None:

@@ -112,6 +112,18 @@ def test_twelve_bits_stored_in_sixteen_are_denoised_as_eight_are():
     assert np.abs(result * (255 / 4095) - denoise(image))[16:, 16:].mean() < 0.5 and (result[0, 0] == 65535).all()
 
 
+@pytest.mark.parametrize("shape", [(41, 49), (42, 55), (48, 43)])
+def test_a_noisy_photograph_gets_all_that_the_model_removes(model, shape):
+    image = noisy_copy(skimage.data.chelsea()[: shape[0], : shape[1]])
+    expected = model(from_levels(image)[None])[0].permute(1, 2, 0).numpy()
+    np.testing.assert_allclose(denoise(image / 255, model), expected, atol=1e-5)
+
+
+def test_graphics_are_left_nearly_alone(model):
+    stripes = np.tile(np.array([[255, 0, 0], [0, 255, 0], [0, 0, 255]], np.uint8).repeat(4, 0), (40, 4, 1))
+    assert np.abs(denoise(stripes, model).astype(int) - stripes).max() <= 4
+
+
 def test_strength_blends_with_the_input():
     image = noisy_copy(skimage.data.chelsea()[:40, :50]) / 255
     assert np.array_equal(denoise(image, strength=0), image)
