@@ -54,9 +54,9 @@ def model_scores() -> pd.DataFrame:
     runs = {
         run.id: run for path in all_notebooks() for run in plan(path, {"profile": "cpu"}, Store(RESULTS)).runs.values()
     }
-    rows = []
+    rows, shipped = [], shipped_runs()
     for name in CATALOGUE:
-        own = shipped_runs()[name]
+        own = shipped[name]
         others = [run for run in runs.values() if run.method == Shipped(model=name) and run.task != own.task]
         for run in (own, *others):
             record, given = (

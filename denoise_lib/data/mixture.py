@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from denoise_lib.blur import gaussian_blur
-from denoise_lib.data.pools import Batch, Pool, as_batch, random_gains
+from denoise_lib.data.pools import Batch, Pool, as_batch, random_gains, stored
 from denoise_lib.data.sources import from_levels
 from denoise_lib.spectrum import grey
 
@@ -29,10 +29,6 @@ def _uniform(low: float = 0, high: float = 1) -> float:
 
 def _log_uniform(low: float, high: float) -> float:
     return math.exp(_uniform(math.log(low), math.log(high)))
-
-
-def _stored(image: Tensor) -> Tensor:
-    return (255 * image.clamp(0, 1)).round() / 255
 
 
 def _jpeg(image: Tensor) -> Tensor:
@@ -117,7 +113,7 @@ class Mixture:
             noisy = clean = self._photograph(side, flip, soft=_uniform() < 0.2)
         if _uniform() < 0.1:
             noisy, clean = (grey(clean) + (noisy - clean)[1:2]).expand(3, -1, -1), grey(clean).expand(3, -1, -1)
-        noisy = _jpeg(_stored(noisy)) if compress else _stored(noisy)
+        noisy = _jpeg(stored(noisy)) if compress else stored(noisy)
         return (noisy.mT, clean.mT) if flip and _uniform() < 0.5 else (noisy, clean)
 
     def batch(self, count: int, side: int, flip: bool) -> Batch:

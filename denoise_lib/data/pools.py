@@ -68,6 +68,11 @@ class Pool(Sequence[Tensor]):
         return self.pixels[index].permute(0, 3, 1, 2).float() / self.levels
 
 
+def stored(images: Tensor, levels: int = 255) -> Tensor:
+    """Clipped to [0, 1] and rounded to 1 / `levels`, as a file holds them."""
+    return (images.clamp(0, 1) * levels).round() / levels
+
+
 def random_gains(images: Tensor, share: float) -> Tensor:
     """For a `share` of the images, a gain for each channel between 1/4 and 4. For the others, 1."""
     chance, exposure, tint = torch.rand(len(images), 5, 1, 1, device=images.device).split([1, 1, 3], dim=1)

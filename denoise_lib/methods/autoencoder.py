@@ -13,7 +13,7 @@ from denoise_lib.losses.distances import psnr
 from denoise_lib.losses.structural import SMALLEST_MS_SSIM_SIDE
 from denoise_lib.methods.accelerate import accelerated
 from denoise_lib.methods.base import Schedule, Trained, Trainer, descend
-from denoise_lib.methods.muon import Muon
+from denoise_lib.methods.muon import split_for_muon
 from denoise_lib.models.model import build, channels_last
 
 RECIPES: dict[str, dict[str, Any]] = {
@@ -73,13 +73,9 @@ class AutoencoderTrainer(Trainer):
         network = channels_last(build(**settings.architecture), device)
         self.networks = nn.ModuleDict({"denoiser": network})
         self.denoise = accelerated(network, settings.precision, device)
-        kernels = [layer.weight for layer in network.modules() if isinstance(layer, nn.Conv2d)]
-        hidden = kernels[1:-1] if settings.muon_lr else []
-        rest = [each for each in network.parameters() if not any(each is kernel for kernel in hidden)]
+        rest, muon = split_for_muon(network, settings.muon_lr)
         optimiser = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[settings.optimiser]
-        self.optimisers = [optimiser(rest, settings.lr, weight_decay=settings.weight_decay, fused=True)]
-        if hidden:
-            self.optimisers.append(Muon(hidden, settings.muon_lr))
+        self.optimisers = [optimiser(rest, settings.lr, weight_decay=settings.weight_decay, fused=True), *muon]
 
     def step(self, batch: Batch) -> dict[str, Tensor]:
         noisy, clean = recoloured(batch, self.recolour) if self.recolour else batch

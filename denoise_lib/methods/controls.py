@@ -7,11 +7,8 @@ import torch
 from skimage.restoration import estimate_sigma
 from torch import Tensor
 
+from denoise_lib.data.pools import stored
 from denoise_lib.errors import StudyError
-
-
-def _stored(images: Tensor, levels: int) -> Tensor:
-    return (images.clamp(0, 1) * levels).round() / levels
 
 
 def white_noise(noisy: Sequence[Tensor], levels: int) -> Callable[[Tensor], Tensor]:
@@ -20,7 +17,7 @@ def white_noise(noisy: Sequence[Tensor], levels: int) -> Callable[[Tensor], Tens
 
     def draw(clean: Tensor) -> Tensor:
         chosen = sigmas.to(clean.device)[torch.randint(len(sigmas), (len(clean), 1, 1, 1), device=clean.device)]
-        return _stored(clean + chosen * torch.randn_like(clean), levels)
+        return stored(clean + chosen * torch.randn_like(clean), levels)
 
     return draw
 

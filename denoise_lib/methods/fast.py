@@ -11,7 +11,7 @@ from denoise_lib.losses.custom import LossName, loss_named
 from denoise_lib.losses.distances import psnr
 from denoise_lib.methods.accelerate import accelerated
 from denoise_lib.methods.base import Schedule, Trained, Trainer, descend
-from denoise_lib.methods.muon import Muon
+from denoise_lib.methods.muon import split_for_muon
 from denoise_lib.models.model import build, channels_last, load, shipped_models, weights_checksum
 from denoise_lib.settings import one_of
 
@@ -74,12 +74,8 @@ class FastTrainer(Trainer):
             network.load_state_dict(load(settings.start).network.state_dict())
         self.networks = nn.ModuleDict({"denoiser": channels_last(network, device)})
         self.denoise = accelerated(network, settings.precision, device)
-        kernels = [each for each in network.parameters() if each.ndim == 4]
-        hidden = kernels[1:-1] if settings.muon_lr else []
-        rest = [each for each in network.parameters() if not any(each is kernel for kernel in hidden)]
-        self.optimisers = [torch.optim.Adam(rest, settings.lr, (0.9, 0.99), fused=True)]
-        if hidden:
-            self.optimisers.append(Muon(hidden, settings.muon_lr))
+        rest, muon = split_for_muon(network, settings.muon_lr)
+        self.optimisers = [torch.optim.Adam(rest, settings.lr, (0.9, 0.99), fused=True), *muon]
 
     def step(self, batch: Batch) -> dict[str, Tensor]:
         noisy, clean = batch

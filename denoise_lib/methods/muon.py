@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
@@ -34,3 +34,11 @@ class Muon(torch.optim.Optimizer):
                 directions.append((kernel.grad + group["momentum"] * state["velocity"]).flatten(1))
             for kernel, update in zip(group["params"], orthogonalised(torch.stack(directions)), strict=True):
                 kernel.mul_(1 - rate * group["weight_decay"]).sub_(update.view(kernel.shape), alpha=rate)
+
+
+def split_for_muon(network: nn.Module, rate: float) -> tuple[list[Tensor], list[torch.optim.Optimizer]]:
+    """The parameters left for another optimiser, and Muon on the hidden kernels. At a `rate` of 0 it takes none."""
+    kernels = [each for each in network.parameters() if each.ndim == 4]
+    hidden = kernels[1:-1] if rate else []
+    rest: list[Tensor] = [each for each in network.parameters() if not any(each is kernel for kernel in hidden)]
+    return rest, [Muon(hidden, rate)] if hidden else []

@@ -32,7 +32,6 @@ class Fitted:
     noise: NoiseModel
     folder: Folder
     start: str
-    steps: int
 
 
 def _seconds_per_step(method: Spectral, data: Batches, device: torch.device) -> float:
@@ -102,7 +101,7 @@ def fit(noisy: str | Path, clean: str | Path | None = None, minutes: float = 5, 
         share = _blend(model, load(start).to(device), noise)
     model.config |= {"modality": folder.modality, "method": method.model_dump(mode="json"), "fitted_share": share}
     model.config["spans"] = folder.spans
-    return Fitted(model, noise.cpu(), folder, start, steps)
+    return Fitted(model, noise.cpu(), folder, start)
 
 
 def fit_to_files(noisy: Path, clean: Path | None, minutes: float, output: Path, overwrite: bool = False) -> Path:
