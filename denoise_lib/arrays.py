@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from denoise_lib.errors import StudyError
-from denoise_lib.models.layers import pad_to_multiple
+from denoise_lib.models.layers import Scaled, pad_to_multiple
 from denoise_lib.models.model import Model, load
 from denoise_lib.spans import check_finite, span_of
 
@@ -116,9 +116,10 @@ def denoise(
     colours = np.atleast_3d(image)[..., : 3 if result.shape[2] >= 3 else 1]
     black, white = span or _span(colours, model)
     clip = not span and (black, white) == (0, 1) and strength > 0
-    for top, left in product(*(range(0, side, TILE) for side in image.shape[:2])):
+    size = max(image.shape) if isinstance(model.network, Scaled) else TILE  # a baseline may see past the margin
+    for top, left in product(*(range(0, side, size) for side in image.shape[:2])):
         above, before = min(top, MARGIN), min(left, MARGIN)
-        tile = colours[top - above : top + TILE + MARGIN, left - before : left + TILE + MARGIN]
+        tile = colours[top - above : top + size + MARGIN, left - before : left + size + MARGIN]
         tile = _denoised_tile(tile.clip(0, 1) if clip else tile, model, strength, black, white)
-        result[top : top + TILE, left : left + TILE, : colours.shape[2]] = tile[above:, before:][:TILE, :TILE]
+        result[top : top + size, left : left + size, : colours.shape[2]] = tile[above:, before:][:size, :size]
     return result.reshape(image.shape)

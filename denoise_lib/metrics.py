@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytorch_msssim
 import torch
+from skimage.metrics import structural_similarity
 from torch import Tensor
 
 from denoise_lib import spectrum
@@ -20,6 +21,12 @@ def psnr(images: Tensor, references: Tensor) -> Tensor:
 def ssim(images: Tensor, references: Tensor) -> Tensor:
     """SSIM of Wang et al. (2004): an 11x11 Gaussian window of sigma 1.5, a data range of 1, and no padding."""
     return pytorch_msssim.ssim(images, references, data_range=1.0, size_average=False)
+
+
+def uniform_ssim(images: Tensor, references: Tensor, data_range: float) -> Tensor:
+    """scikit-image's default SSIM, with a uniform 7x7 window. Its old versions took floats to have a range of 2."""
+    pairs = zip(images.numpy(), references.numpy(), strict=True)
+    return torch.tensor([structural_similarity(a, b, channel_axis=0, data_range=data_range) for a, b in pairs])
 
 
 def lfd(images: Tensor, references: Tensor) -> Tensor:

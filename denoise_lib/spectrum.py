@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 LUMA = (0.2989, 0.5870, 0.1140)
+OPPONENT = torch.nn.functional.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]), dim=1)
+"""Brightness and two colour differences, as the rows of a rotation."""
 
 
 def grey(images: Tensor) -> Tensor:

@@ -18,9 +18,7 @@ from torch.nn import functional as F
 from denoise_lib.blur import gaussian_blur
 from denoise_lib.data.pools import Batch, Pool, as_batch, random_gains, stored
 from denoise_lib.data.sources import from_levels
-from denoise_lib.spectrum import grey
-
-OPPONENT = F.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]), dim=1)
+from denoise_lib.spectrum import OPPONENT, grey
 
 
 def _uniform(low: float = 0, high: float = 1) -> float:

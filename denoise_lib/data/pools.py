@@ -73,6 +73,12 @@ def stored(images: Tensor, levels: int = 255) -> Tensor:
     return (images.clamp(0, 1) * levels).round() / levels
 
 
+def in_window(images: Tensor, window: tuple[float, float]) -> Tensor:
+    """Stretch the range `window` to [0, 1], and clip what lies outside it."""
+    low, high = window
+    return ((images - low) / (high - low)).clamp(0, 1)
+
+
 def random_gains(images: Tensor, share: float) -> Tensor:
     """For a `share` of the images, a gain for each channel between 1/4 and 4. For the others, 1."""
     chance, exposure, tint = torch.rand(len(images), 5, 1, 1, device=images.device).split([1, 1, 3], dim=1)

@@ -56,10 +56,13 @@ class Task(Settings):
         assert self.noise
         return self.noise.frozen(item.clean.load(), item.name, seed)
 
+    def pair(self, item: Item, seed: int = 0) -> Pair:
+        return Pair(item.name, self._noisy(item, seed), item.clean.load())
+
     def pairs(self, split: str = "test", seed: int = 0) -> Iterator[Pair]:
         """A split's images, one at a time. Runs always use seed 0; another seed redraws synthetic noise."""
         for item in getattr(self.splits, split):
-            yield Pair(item.name, self._noisy(item, seed), item.clean.load())
+            yield self.pair(item, seed)
 
     def _pool(self, images: Iterable[Tensor], device: torch.device) -> Pool:
         if count := self.splits.tiles:

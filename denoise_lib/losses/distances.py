@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from denoise_lib import fsim as feature_similarity
 from denoise_lib.losses.structural import ms_ssim, ssim
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -52,6 +53,15 @@ def l1_ms_ssim(output: Tensor, target: Tensor) -> Tensor:
     return l1(output, target) + ms_ssim(output, target)
 
 
+def fsim(output: Tensor, target: Tensor) -> Tensor:
+    """1 - FSIMc (Zhang et al. 2011), averaged over the images.
+
+    >>> fsim(torch.ones(1, 3, 8, 8), torch.ones(1, 3, 8, 8))
+    tensor(0.)
+    """
+    return 1 - feature_similarity.fsim(output, target).mean()
+
+
 def frequency(output: Tensor, target: Tensor) -> Tensor:
     """log(1 + mean |F(output) - F(target)|) per image, averaged: equation 4 of Kim et al. (2021).
 
@@ -79,5 +89,6 @@ LOSSES: dict[str, Loss] = {
     "ssim": ssim,
     "ms-ssim": ms_ssim,
     "l1+ms-ssim": l1_ms_ssim,
+    "fsim": fsim,
     "frequency": frequency,
 }

@@ -12,11 +12,11 @@ from denoise_lib.data.pools import Batch, Batches
 from denoise_lib.data.sources import Source
 from denoise_lib.data.tasks import Task
 from denoise_lib.methods.accelerate import Precision
-from denoise_lib.models.model import Denoiser
+from denoise_lib.models.model import Denoiser, Window
 from denoise_lib.settings import Settings
 
 Weights = Literal["trained", "released", "none"]
-Schedule = Literal["late-linear", "two-drops", "linear"]
+Schedule = Literal["late-linear", "two-drops", "linear", "halving", "constant"]
 Train = Callable[["Trained", Batches], Denoiser]
 
 
@@ -47,6 +47,9 @@ class Method(Settings):
 
 class Fixed(Method):
     """A method that needs no training."""
+
+    reads: ClassVar[tuple[str, ...]] = ()
+    """The splits that it reads, besides the test images."""
 
     @abstractmethod
     def denoiser(self, task: Task, device: torch.device) -> Denoiser: ...
@@ -79,6 +82,8 @@ class Trained(Method):
     warmup: int = Field(default=0, ge=0)
     average: float = Field(default=0, ge=0, lt=1)
     precision: Precision = "auto"
+    window: Window | None = None
+    """The values that the network sees, stretched to [0, 1]. CT's contrast lies in a tenth of its range."""
 
     @property
     @abstractmethod

@@ -153,9 +153,9 @@ class FdganTrainer(Trainer):
         settings, crops = self.settings, self.settings.vgg_crops
         adversarial = {name: lsgan(scores, real=True) for name, scores in self.judge(denoised, grey_weights).items()}
         # The terms below work on whole planes of pixels, for which the default layout is the faster.
-        renoised, denoised, noisy = (
-            each.contiguous() for each in (self.forward["renoiser"](denoised), denoised, noisy)
-        )
+        cycled = self.extra or self.weights.keys() & {"cycle", "frequency", "ssim"}
+        renoised = self.forward["renoiser"](denoised) if cycled else noisy
+        renoised, denoised, noisy = (each.contiguous() for each in (renoised, denoised, noisy))
         frequency = distances.frequency if settings.frequency == "published" else distances.released_frequency
         terms: dict[str, Callable[[], Tensor]] = {
             "cycle": lambda: distances.l1(renoised, noisy),

@@ -32,4 +32,4 @@ class ResidualAutoencoder(nn.Module):
             features = layer(features).relu_()
             if self.skips and index % 2 == 0:
                 features = features + saved.pop()
-        return last(features).float().sigmoid()
+        return last(features).to(images.dtype).sigmoid()

@@ -1,5 +1,7 @@
 """Layers that several networks share."""
 
+from collections.abc import Callable
+
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -23,3 +25,18 @@ def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
 
 def count_parameters(network: nn.Module) -> int:
     return sum(parameter.numel() for parameter in network.parameters())
+
+
+class Scaled(nn.Module):
+    """A baseline's network. Its `body` works on `gain` * (image - `centre`), padded to a multiple of `stride`."""
+
+    body: Callable[..., Tensor]
+
+    def __init__(self, stride: int, centre: float, gain: float) -> None:
+        super().__init__()
+        self.stride, self.centre, self.gain, self.black = stride, centre, gain, -gain * centre
+
+    def forward(self, images: Tensor, *more: Tensor) -> Tensor:
+        height, width = images.shape[-2:]
+        output = self.body(self.gain * (pad_to_multiple(images, self.stride) - self.centre), *more)
+        return output[..., :height, :width].to(images.dtype) / self.gain + self.centre

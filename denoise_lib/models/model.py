@@ -12,18 +12,44 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
+from denoise_lib.data.pools import in_window
 from denoise_lib.errors import StudyError, unknown
 from denoise_lib.files import PACKAGE, write_atomically
+from denoise_lib.models import baselines
 from denoise_lib.models.autoencoder import ResidualAutoencoder
 from denoise_lib.models.carn import Carn
+from denoise_lib.models.ffdnet import FfdNet
+from denoise_lib.models.lir import LirNet
 from denoise_lib.models.unet import UNet
 
 FORMAT_VERSION = 1
 SHIPPED = PACKAGE / "shipped"
-NETWORKS: dict[str, Callable[..., nn.Module]] = {"carn": Carn, "unet": UNet, "autoencoder": ResidualAutoencoder}
+NETWORKS: dict[str, Callable[..., nn.Module]] = {
+    "carn": Carn,
+    "unet": UNet,
+    "autoencoder": ResidualAutoencoder,
+    "dncnn": baselines.DnCnn,
+    "ffdnet": FfdNet,
+    "rednet": baselines.RedNet,
+    "redcnn": baselines.RedCnn,
+    "noise2noise": baselines.Noise2NoiseNet,
+    "noise2void": baselines.Noise2VoidNet,
+    "lir": LirNet,
+}
 
 Denoiser = Callable[[Tensor], Tensor]
 """The contract of every method, classical or learned: (B, C, H, W) floats in [0, 1] in, the same out."""
+Window = tuple[float, float]
+
+
+def through_window(denoiser: Denoiser, images: Tensor, window: Window | None) -> Tensor:
+    """Denoise the values within `window`, stretched to [0, 1]. The others stay as they are."""
+    if not window:
+        return denoiser(images)
+    seen = in_window(images, window)
+    return torch.where(
+        (images > window[0]) & (images < window[1]), window[0] + denoiser(seen) * (window[1] - window[0]), images
+    )
 
 
 def build(network: str, **options: Any) -> nn.Module:
@@ -49,6 +75,9 @@ class Model(nn.Module):
     @torch.no_grad()
     def forward(self, images: Tensor) -> Tensor:
         """A grey image goes through as three equal channels, and comes out as their mean."""
+        return through_window(self._denoised, images, self.config.get("window"))
+
+    def _denoised(self, images: Tensor) -> Tensor:
         colour = images.to(next(self.parameters())).expand(-1, 3, -1, -1)
         output = self.network(colour.contiguous(memory_format=torch.channels_last)).clamp(0, 1).to(images)
         return output.mean(1, keepdim=True) if images.shape[1] == 1 else output

@@ -4,14 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from denoise_lib.spectrum import frequencies
+from denoise_lib.spectrum import OPPONENT, frequencies
 
 RADII = (0, 0.016, 0.031, 0.047, 0.0625, 0.094, 0.125, 0.19, 0.25, 0.35, 0.5, 0.71)
 """The frequencies, in cycles per pixel, at which a radial spectrum has its knots."""
 DETAIL_KNOTS, STRIPE_KNOTS, BRIGHTNESS_KNOTS = 33, 5, 9
 DARKENING = 0.6
 """How much of the darkening that pure photon noise predicts is applied. Read noise has none. Chosen on SIDD scene 7."""
-OPPONENT = ((1, 1, 1), (1, 0, -1), (1, -2, 1))
 
 
 def interpolated(knots: Tensor, positions: Tensor) -> Tensor:
@@ -39,7 +38,7 @@ class NoiseModel(nn.Module):
         self.register_buffer("gamma", torch.ones(()))
         self.register_buffer("share", torch.ones(images))
         self.register_buffer("radii", torch.tensor(RADII), persistent=False)
-        self.mixing = nn.Parameter(F.normalize(torch.tensor(OPPONENT).float()[:channels, :channels], dim=1).T.clone())
+        self.mixing = nn.Parameter((OPPONENT.T if channels == 3 else torch.eye(1)).clone())
         self.radial = nn.Parameter(torch.zeros(channels, len(RADII)))
         self.detail = nn.Parameter(torch.zeros(channels, DETAIL_KNOTS, DETAIL_KNOTS))
         self.stripes = nn.Parameter(torch.zeros(2, channels, STRIPE_KNOTS))

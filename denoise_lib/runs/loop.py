@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from denoise_lib import metrics
-from denoise_lib.data.pools import Batches
+from denoise_lib.data.pools import Batches, in_window
 from denoise_lib.data.tasks import Task
 from denoise_lib.errors import StudyError
 from denoise_lib.methods.base import Trained
 from denoise_lib.models.model import Model
 from denoise_lib.runs.checkpoint import Progress, State, saved_progress
-from denoise_lib.runs.scoring import centre_crop, in_window
+from denoise_lib.runs.scoring import centre_crop
 from denoise_lib.settings import derive_seed
 
 HISTORY_ROWS = 40
@@ -33,6 +33,8 @@ SCHEDULES: dict[str, Callable[[int, int], float]] = {
     # The autoencoder: a tenth from 60% of training, a hundredth from 90%.
     "two-drops": lambda step, steps: 0.1 ** ((10 * step >= 6 * steps) + (10 * step >= 9 * steps)),
     "linear": lambda step, steps: 1 - step / steps,
+    "halving": lambda step, steps: 0.5 ** (3 * step // steps),
+    "constant": lambda step, steps: 1,
 }
 
 
@@ -102,7 +104,8 @@ def optimise(
         data = batches()
         torch.manual_seed(derive_seed(seed, "weights"))
         state = State.initial(method.trainer(device))
-        trainer, model = state.trainer, Model(state.averaged, {"architecture": method.architecture}).eval()
+        config = {"architecture": method.architecture} | ({"window": method.window} if method.window else {})
+        trainer, model = state.trainer, Model(state.averaged, config).eval()
         rates = [(group, group["lr"]) for optimiser in trainer.optimisers for group in optimiser.param_groups]
         if checkpoint and saved_progress(checkpoint, not_before):
             state.restore(checkpoint)
@@ -114,7 +117,10 @@ def optimise(
             torch.manual_seed(derive_seed(seed, step))
             for group, rate in rates:
                 group["lr"] = rate * rate_factor(method, step)
-            losses = trainer.step(data.batch(method.batch, method.patch, method.flip))
+            noisy, clean = data.batch(method.batch, method.patch, method.flip)
+            if method.window:
+                noisy, clean = in_window(noisy, method.window), in_window(clean, method.window)
+            losses = trainer.step((noisy, clean))
             _update_average(state.averaged, trainer.networks["denoiser"], method.average, step)
             pending.append({name: loss.detach().float() for name, loss in losses.items()})
             done, before = step + 1, state.progress

@@ -64,6 +64,8 @@ class Record(BaseModel):
     config: dict[str, Any]
     steps: int
     train_seconds: float
+    seconds_per_image: float | None = None
+    """The time to denoise and score one image. It is kept for the slow methods, which run on a subset."""
     finished: AwareDatetime
     provenance: Provenance
     history: list[dict[str, float]]

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from pydantic import NonNegativeInt, SerializeAsAny
+from pydantic import Field, NonNegativeInt, SerializeAsAny
 
 from denoise_lib.data.sources import Source
 from denoise_lib.data.tasks import Task
-from denoise_lib.methods.base import Method, Trained
+from denoise_lib.methods.base import Fixed, Method, Trained
 from denoise_lib.settings import Settings, digest
 
 
@@ -16,11 +16,16 @@ class Run(Settings):
     task: Task
     method: SerializeAsAny[Method]
     seed: NonNegativeInt = 0
+    subset: int = Field(default=0, ge=0, multiple_of=2)
+    """How many of the test images to score. 0 is all."""
+    further: bool = False
+    """Whether to score FSIM and the other definitions of SSIM too."""
 
     @property
     def _splits(self) -> tuple[str, ...]:
-        if not isinstance(self.method, Trained):
-            return ("test",)
+        if isinstance(self.method, Fixed):
+            return (*self.method.reads, "test")
+        assert isinstance(self.method, Trained)
         return ("paired", "validation", "test") if self.method.paired else ("noisy", "clean", "validation", "test")
 
     @property
@@ -33,7 +38,7 @@ class Run(Settings):
             "noise": self.task.noise_label,
             "images": {split: self.task.checksum(split) for split in self._splits},
             "weights": self.method.checksums(),
-        }
+        } | self.model_dump(include={"subset", "further"}, exclude_defaults=True)
         return f"{self.method.name}-{self.task.dataset}-{self.task.noise_label}-{digest(identity)[:12]}"
 
     def sources(self) -> list[Source]:

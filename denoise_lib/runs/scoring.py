@@ -2,7 +2,8 @@
 
 import base64
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,36 +12,47 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from denoise_lib import metrics, spectrum
-from denoise_lib.data.tasks import Pair
+from denoise_lib.data.pools import in_window
+from denoise_lib.data.sources import Item
+from denoise_lib.data.tasks import Pair, Task
+from denoise_lib.fsim import fsim
 from denoise_lib.models.model import Denoiser
 
 CROP_SIDE = 80
+FURTHER_METRICS = {
+    "uniform_ssim": partial(metrics.uniform_ssim, data_range=1),
+    "range_2_ssim": partial(metrics.uniform_ssim, data_range=2),
+    "fsim": fsim,
+}
 
 
 class Crop(BaseModel):
-    """The middle of a test image as a base64 PNG."""
+    """The middle of a test image as a lossless WebP, in base64."""
 
     image: str
-    png: str
+    webp: str
 
     @classmethod
     def of(cls, name: str, pixels: Tensor) -> "Crop":
         buffer = io.BytesIO()
-        Image.fromarray((255 * pixels).round().byte().permute(1, 2, 0).numpy()).save(buffer, "PNG", optimize=True)
-        return cls(image=name, png=base64.b64encode(buffer.getvalue()).decode())
+        Image.fromarray((255 * pixels).round().byte().permute(1, 2, 0).numpy()).save(
+            buffer, "WEBP", lossless=True, quality=100
+        )
+        return cls(image=name, webp=base64.b64encode(buffer.getvalue()).decode())
 
     @property
     def pixels(self) -> Tensor:
-        return torch.from_numpy(np.array(Image.open(io.BytesIO(base64.b64decode(self.png))))).permute(2, 0, 1) / 255
+        return torch.from_numpy(np.array(Image.open(io.BytesIO(base64.b64decode(self.webp))))).permute(2, 0, 1) / 255
 
 
 class Scores(BaseModel):
-    """`psnr`, `ssim` and `lfd` follow `images`. Band errors and spectra (log10 power by ring) are means over images."""
+    """Band errors and spectra (log10 power by ring) are means over the images. The other scores follow `images`."""
 
     images: list[str]
     psnr: list[float]
     ssim: list[float]
     lfd: list[float]
+    further: dict[str, list[float]] = {}
     band_errors: list[float]
     spectrum: list[float]
     error_spectrum: list[float]
@@ -54,12 +66,6 @@ def centre_crop(images: Tensor, side: int) -> Tensor:
     return images[..., top : top + side, left : left + side]
 
 
-def in_window(images: Tensor, window: tuple[float, float]) -> Tensor:
-    """Stretch the range `window` to [0, 1], and clip what lies outside it."""
-    low, high = window
-    return ((images - low) / (high - low)).clamp(0, 1)
-
-
 def _log_spectrum(images: Tensor) -> Tensor:
     return spectrum.radial_power(255 * images).clamp_min(1e-6).log10()
 
@@ -68,15 +74,38 @@ def _rounded(values: Tensor) -> list[float]:
     return values.double().round(decimals=5).tolist()
 
 
+def _most_contrast(crops: Sequence[Tensor], parts: int) -> list[int]:
+    """The place of the crop with most contrast in each of `parts` stretches, half of them in each half of the list."""
+    stretches = [part.tolist() for half in torch.arange(len(crops)).chunk(2) for part in half.tensor_split(parts // 2)]
+    return [max(each, key=lambda index: float(spectrum.grey(crops[index]).std())) for each in stretches if each]
+
+
+def _crop(images: Tensor) -> Tensor:
+    return centre_crop(images, CROP_SIDE).expand(-1, 3, -1, -1).clone()
+
+
+def scored_items(task: Task, subset: int) -> Sequence[Item]:
+    """All the test images or a `subset` of them, spread through the list. It holds the two that figures show."""
+    items = task.splits.test
+    if not subset or subset >= len(items):
+        return items
+    crops = [_crop(in_window(item.clean.load()[None], task.splits.window))[0] for item in items]
+    return [items[index] for index in _most_contrast(crops, subset)]
+
+
 def score(
-    denoiser: Denoiser, pairs: Iterable[Pair], window: tuple[float, float] = (0, 1), keep_clean_crops: bool = False
+    denoiser: Denoiser,
+    pairs: Iterable[Pair],
+    window: tuple[float, float] = (0, 1),
+    keep_clean_crops: bool = False,
+    further: bool = False,
 ) -> Scores:
     """Scores a denoiser. It keeps one crop from each half of the images: the one whose original has most contrast."""
     names, rows, crops = [], [], []
     for pair in pairs:
         output, clean = (in_window(images, window) for images in (denoiser(pair.noisy[None]), pair.clean[None]))
         names.append(pair.name)
-        crops.append(centre_crop(torch.cat([output, clean]), CROP_SIDE).expand(-1, 3, -1, -1).clone())
+        crops.append(_crop(torch.cat([output, clean])))
         rows.append(
             {
                 "psnr": metrics.psnr(output, clean),
@@ -87,12 +116,13 @@ def score(
                 "error_spectrum": _log_spectrum(output - clean),
                 "clean_spectrum": _log_spectrum(clean),
             }
+            | {name: metric(output, clean) for name, metric in FURTHER_METRICS.items() if further}
         )
     columns = {key: torch.cat([row[key] for row in rows]) for key in rows[0]}
-    halves = [half.tolist() for half in torch.arange(len(names)).chunk(2)]
-    shown = [max(half, key=lambda index: float(spectrum.grey(crops[index][1]).std())) for half in halves]
+    shown = _most_contrast([both[1] for both in crops], 2)
     return Scores(
         images=names,
+        further={name: _rounded(columns.pop(name)) for name in FURTHER_METRICS if further},
         **{key: _rounded(values.mean(0) if values.ndim > 1 else values) for key, values in columns.items()},
         crops=[Crop.of(names[index], crops[index][0]) for index in shown],
         clean_crops=[Crop.of(names[index], crops[index][1]) for index in shown if keep_clean_crops],

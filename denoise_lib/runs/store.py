@@ -1,6 +1,7 @@
 """Does each run once: a finished run is reused, an interrupted one resumes, and a missing one is trained."""
 
 import os
+import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,7 +19,7 @@ from denoise_lib.runs.checkpoint import Progress, saved_progress
 from denoise_lib.runs.loop import pick_device, train
 from denoise_lib.runs.record import Provenance, Record
 from denoise_lib.runs.run import Run
-from denoise_lib.runs.scoring import score
+from denoise_lib.runs.scoring import score, scored_items
 
 
 @dataclass(frozen=True)
@@ -92,10 +93,11 @@ class Store:
         else:
             assert isinstance(method, Fixed)
             denoiser, progress, seconds = method.denoiser(task, device), Progress(), 0
-        pairs = tqdm(
-            task.pairs(), f"Scoring {method.title}", len(task.splits.test), unit="image", delay=2, mininterval=2
-        )
-        scores = score(denoiser, pairs, task.splits.window, keep_clean_crops=isinstance(method, Input))
+        items, clock = scored_items(task, run.subset), time.perf_counter()
+        pairs = map(task.pair, tqdm(items, f"Scoring {method.title}", unit="image", delay=2, mininterval=2))
+        scores = score(denoiser, pairs, task.splits.window, isinstance(method, Input), run.further)
+        if task.dataset.endswith("_tuning"):  # no figure shows these
+            scores.crops = []
         return Record(
             id=run.id,
             method=method.title,
@@ -107,6 +109,7 @@ class Store:
             config=config,
             steps=progress.step,
             train_seconds=seconds,
+            seconds_per_image=round((time.perf_counter() - clock) / len(items), 1) if run.subset else None,
             finished=datetime.now(UTC),
             provenance=provenance,
             history=[{name: float(f"{value:.7g}") for name, value in row.items()} for row in progress.history],

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from denoise_lib.data.tasks import Task
@@ -29,6 +29,12 @@ class Profile:
     references: Callable[[Task], list[Fixed]]
     """The existing weights that are shown beside a trained run."""
     sizes: dict[str, Size]
+    seeds: int = 3
+    """How often the experiments on losses, ablations and controls are repeated."""
+    subsets: dict[str, int] = field(default_factory=dict)
+    """By data set, how many test images BM3D and Deep Image Prior denoise. Elsewhere they take all."""
+    tuning: dict[str, Task] = field(default_factory=dict)
+    """By modality, the validation images on which the baselines' learning rates are searched."""
 
 
 SMALL_FDGAN = {
@@ -82,6 +88,31 @@ SHORT_FAST = {"steps": 500, "batch": 8, "patch": 48, "muon_lr": 0.02, "lr": 6e-3
 LONG_FAST = {"batch": 8, "patch": 56, "muon_lr": 0.012, "lr": 3e-3}
 FAST_GENERATOR = {"width": 48, "deep": 64, "bottom": 96}
 CONTINUED = {"start": "spectral-base", "batch": 4, "patch": 88, "muon_lr": 0.005, "lr": 1e-3}
+SMALL_BASELINE = {"steps": 2500, "batch": 6, "patch": 32, "schedule": "linear", "warmup": 30, "muon": 3}
+SCALED = SMALL_BASELINE | {"centre": 0.5, "gain": 4}
+SMALL_LIR = {"width": 12, "blocks": 1, "kernel": 3, "scales": 1, "content_steps": 1, "w_vgg": 0}
+SMALL_BASELINES = {
+    "dncnn": Size(SCALED | {"width": 24, "depth": 8, "lr": 3e-3}, 0.022),
+    "ffdnet": Size(SCALED | {"width": 48, "depth": 6, "lr": 3e-3}, 0.02),
+    "rednet": Size(SCALED | {"width": 40, "depth": 5, "lr": 3e-3}, 0.022),
+    "redcnn": Size(SCALED | {"width": 20, "depth": 3, "lr": 3e-3}, 0.018),
+    "noise2noise": Size(SCALED | {"width": 20, "depth": 2, "lr": 3e-3}, 0.022),
+    "noise2void": Size(SCALED | {"steps": 5000, "width": 16, "spacing": 4, "lr": 3e-3}, 0.022),
+    "lir": Size(SMALL_BASELINE | SMALL_LIR | {"steps": 1500, "batch": 4, "lr": 3e-3}, 0.12),
+}
+FULL_SIZE_SECONDS = {
+    "dncnn": 14,
+    "ffdnet": 6,
+    "rednet": 1,
+    "redcnn": 90,
+    "noise2noise": 5,
+    "noise2void": 60,
+    "lir": 45,
+    "dip": 5,
+    "bm3d": 0,
+}
+"""A step's time at the published size, estimated from its arithmetic."""
+SMALL_DIP = {"steps": 400, "width": 32, "inputs": 16, "scales": 3, "block": 4}
 
 PROFILES = {
     "quick": Profile(
@@ -95,7 +126,17 @@ PROFILES = {
             "loss_study": QUICK_AUTOENCODER,
             **dict.fromkeys(("base", "spectral", "control"), QUICK_SPECTRAL),
             "supervised": Size(QUICK_FAST, 0.02),
+            **dict.fromkeys(
+                ("ablation", "table"), Size(SMALL_FDGAN | QUICK_FDGAN | {"steps": 40, "batch": 2, "w_vgg": 0}, 0.04)
+            ),
+            **{
+                name: Size(size.settings | {"steps": 60, "warmup": 5, "width": 12}, 0.015)
+                for name, size in SMALL_BASELINES.items()
+            },
+            "lir": Size(SMALL_BASELINES["lir"].settings | {"steps": 20, "warmup": 5, "width": 6, "batch": 2}, 0.05),
+            "dip": Size(SMALL_DIP | {"steps": 20, "width": 16, "average": 0}, 0.04),
         },
+        seeds=1,
     ),
     "cpu": Profile(
         caveat="Real data, with networks and schedules scaled down to a laptop.",
@@ -120,6 +161,17 @@ PROFILES = {
             "blind_base": Size(
                 LONG_FAST | {"start": "spectral-base", "steps": 13_000, "muon_lr": 0.01, "lr": 2e-3}, 0.11
             ),
+            **dict.fromkeys(
+                ("ablation", "table"), Size(SMALL_FDGAN | {"steps": 3000, "batch": 4, "average": 0.995}, 0.075)
+            ),
+            **SMALL_BASELINES,
+            "dip": Size(SMALL_DIP, 0.06),
+            "bm3d": Size({}, 0),
+        },
+        subsets={"cbsd68": 4, "kodak24": 2, "sidd_blocks": 8, "mayo_sample": 2},
+        tuning={
+            "photograph": Task(dataset="cbsd_tuning", noise=Noise(kind="gaussian")),
+            "ct": Task(dataset="ct_tuning"),
         },
     ),
     "paper": Profile(
@@ -127,10 +179,13 @@ PROFILES = {
         datasets={"gaussian": "div2k_cbsd68", "poisson": "div2k_kodak24", "none": "div2k_kodak24"},
         real={"real": Task(dataset="sidd_medium"), "ct": Task(dataset="mayo"), "polyu": Task(dataset="polyu")},
         references=released_for,
-        sizes={"fdgan": Size({}, 45), "autoencoder": Size({}, 22), "loss_study": Size({}, 22)}
+        sizes=dict.fromkeys(("fdgan", "ablation", "table"), Size({}, 45))
+        | dict.fromkeys(("autoencoder", "loss_study"), Size({}, 22))
+        | {name: Size({}, seconds) for name, seconds in FULL_SIZE_SECONDS.items()}
         | dict.fromkeys(("base", "spectral", "control", "supervised"), Size({}, 1.1))
         | {"blind": Size({"stage": "second"}, 1.1)}
         | {"gan_control": Size(FAST_GENERATOR | {"generator": "unet", "steps": 100_000}, 30)},
+        subsets={"sidd_medium": 128, "mayo": 64},
     ),
 }
 

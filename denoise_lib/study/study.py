@@ -14,11 +14,14 @@ from denoise_lib.data.sources import Source, require
 from denoise_lib.data.tasks import Task
 from denoise_lib.errors import unknown
 from denoise_lib.files import write_atomically
-from denoise_lib.methods import autoencoder, fdgan
+from denoise_lib.methods import autoencoder, baselines, fdgan
 from denoise_lib.methods.base import Fixed, Trained
 from denoise_lib.methods.blind import Blind
+from denoise_lib.methods.block_matching import BlockMatching
 from denoise_lib.methods.fast import Fast, Supervised
 from denoise_lib.methods.fixed import Blur, Input, LowPass, Shipped
+from denoise_lib.methods.lir import Lir
+from denoise_lib.methods.prior import DeepImagePrior
 from denoise_lib.methods.spectral import NOISE_MODELS, Spectral
 from denoise_lib.noise import NOISES, Noise
 from denoise_lib.runs.record import Record
@@ -29,32 +32,51 @@ from denoise_lib.study.parameters import check_injected_parameters
 from denoise_lib.study.profiles import PROFILES, default_profile
 
 Key = TypeVar("Key", bound=Hashable)
+BASELINES: dict[str, type[Trained]] = {
+    "DnCNN": baselines.DnCnn,
+    "FFDNet": baselines.FfdNet,
+    "RedNet-30": baselines.RedNet,
+    "RED-CNN": baselines.RedCnn,
+    "Noise2Noise": baselines.Noise2Noise,
+    "Noise2Void": baselines.Noise2Void,
+    "LIR": Lir,
+}
+SEARCHED_RATES = (3e-4, 1e-3, 3e-3, 1e-2)
 
 
 class _Parameters(Settings):
     profile: Annotated[str, one_of("profile", PROFILES)]
     size: Annotated[str, one_of("size", PROFILES)]
     seed: NonNegativeInt
-    n_seeds: PositiveInt
+    n_seeds: PositiveInt | None
 
 
 class _Recipe(Settings):
     recipe: Annotated[str, one_of("recipe", fdgan.RECIPES)]
 
 
+def _window(task: Task) -> dict[str, Any]:
+    """For CT, the scored window and a quarter more on each side, so that its noise is not clipped."""
+    low, high = task.splits.window
+    return {"window": (low - (high - low) / 4, high + (high - low) / 4)} if task.splits.modality == "ct" else {}
+
+
 class Study:
     """One notebook's view of the study.
 
     `profile` defaults to `DENOISE_PROFILE`, else `quick`. `size` borrows another profile's networks and schedules.
+    With `n_seeds` None, the profile says how many seeds there are.
     """
 
-    def __init__(self, profile: str | None = None, seed: int = 0, n_seeds: int = 1, size: str | None = None) -> None:
+    def __init__(
+        self, profile: str | None = None, seed: int = 0, n_seeds: int | None = 1, size: str | None = None
+    ) -> None:
         check_injected_parameters()
         profile = default_profile() if profile is None else profile
         given = _Parameters(profile=profile, size=profile if size is None else size, seed=seed, n_seeds=n_seeds)
         self._profile, self._sizes = PROFILES[given.profile], PROFILES[given.size].sizes
         self.profile, self.seed = given.profile, given.seed
-        self.seeds = range(given.seed, given.seed + given.n_seeds)
+        self.seeds = range(given.seed, given.seed + (given.n_seeds or self._profile.seeds))
         self.store = Store.from_environment()
         self.report = Path(os.environ.get("DENOISE_REPORT") or self.store.out)
 
@@ -81,10 +103,12 @@ class Study:
             settings |= {name: value for name, value in layer.items() if value is not None}
         return Run(task=task, method=method(**settings), seed=self.seed if seed is None else seed)
 
-    def fdgan(self, task: Task, recipe: str = "study", seed: int | None = None, **settings: Any) -> Run:
-        """FDGAN at the profile's size. A setting of None keeps the profile's value."""
+    def fdgan(
+        self, task: Task, recipe: str = "study", seed: int | None = None, budget: str = "fdgan", **settings: Any
+    ) -> Run:
+        """FDGAN at the profile's size, or at that of the `ablation` or `table` budget. A setting of None keeps the profile's value."""
         chosen = fdgan.RECIPES[_Recipe(recipe=recipe).recipe]
-        return self._trained(fdgan.Fdgan, task, seed, self._sizes["fdgan"].settings, chosen, settings)
+        return self._trained(fdgan.Fdgan, task, seed, self._sizes[budget].settings, _window(task), chosen, settings)
 
     def autoencoder(
         self, task: Task, recipe: str = "study", seed: int | None = None, budget: str = "autoencoder", **settings: Any
@@ -92,6 +116,35 @@ class Study:
         """The autoencoder at the profile's size. With `budget="loss_study"` it trains for that study's shorter time."""
         chosen = autoencoder.RECIPES[_Recipe(recipe=recipe).recipe]
         return self._trained(autoencoder.Autoencoder, task, seed, self._sizes[budget].settings, chosen, settings)
+
+    def baseline(self, name: str, task: Task, seed: int | None = None, **settings: Any) -> Run:
+        """One of the trained `BASELINES`, at the profile's size."""
+        if name not in BASELINES:
+            raise unknown("baseline", name, BASELINES)
+        method = BASELINES[name]
+        told = {"sigma": task.noise.sigma} if task.noise and "sigma" in method.model_fields else {}
+        return self._trained(method, task, seed, self._sizes[method.name].settings, _window(task), told, settings)
+
+    def rate_search(self) -> dict[tuple[str, float], Run]:
+        """Each baseline at each rate, for an eighth of its steps, scored on validation images. Only `cpu` searches."""
+        runs = {}
+        for name, method in BASELINES.items():
+            if task := self._profile.tuning.get("ct" if method is baselines.RedCnn else "photograph"):
+                steps = self._sizes[method.name].settings.get("steps", method.model_fields["steps"].default) // 8
+                for rate in SEARCHED_RATES:
+                    runs[name, rate] = self.baseline(name, task, 0, lr=rate, steps=steps).model_copy(
+                        update={"subset": 4}
+                    )
+        return runs
+
+    def _slow(self, task: Task, method: Fixed) -> Run:
+        return Run(task=task, method=method, subset=self._profile.subsets.get(task.dataset, 0))
+
+    def bm3d(self, task: Task, spectrum: bool = False) -> Run:
+        return self._slow(task, BlockMatching(spectrum=spectrum))
+
+    def deep_image_prior(self, task: Task, **settings: Any) -> Run:
+        return self._slow(task, DeepImagePrior(**self._sizes["dip"].settings | _window(task) | settings))
 
     def _fast(self, method: type[Fast], task: Task, seed: int | None, budget: str, settings: dict[str, Any]) -> Run:
         low, high = task.splits.window  # CT's contrast lies in a tenth of its range
