@@ -106,7 +106,7 @@ class Study:
     def fdgan(
         self, task: Task, recipe: str = "study", seed: int | None = None, budget: str = "fdgan", **settings: Any
     ) -> Run:
-        """FDGAN at the profile's size, or at that of the `ablation` or `table` budget. A setting of None keeps the profile's value."""
+        """FDGAN at the profile's size for a `budget`. A setting of None keeps the profile's value."""
         chosen = fdgan.RECIPES[_Recipe(recipe=recipe).recipe]
         return self._trained(fdgan.Fdgan, task, seed, self._sizes[budget].settings, _window(task), chosen, settings)
 
@@ -115,7 +115,8 @@ class Study:
     ) -> Run:
         """The autoencoder at the profile's size. With `budget="loss_study"` it trains for that study's shorter time."""
         chosen = autoencoder.RECIPES[_Recipe(recipe=recipe).recipe]
-        return self._trained(autoencoder.Autoencoder, task, seed, self._sizes[budget].settings, chosen, settings)
+        run = self._trained(autoencoder.Autoencoder, task, seed, self._sizes[budget].settings, chosen, settings)
+        return run.model_copy(update={"further": budget == "loss_study"})
 
     def baseline(self, name: str, task: Task, seed: int | None = None, **settings: Any) -> Run:
         """One of the trained `BASELINES`, at the profile's size."""
