@@ -88,9 +88,9 @@ SHORT_FAST = {"steps": 500, "batch": 8, "patch": 48, "muon_lr": 0.02, "lr": 6e-3
 LONG_FAST = {"batch": 8, "patch": 56, "muon_lr": 0.012, "lr": 3e-3}
 FAST_GENERATOR = {"width": 48, "deep": 64, "bottom": 96}
 CONTINUED = {"start": "spectral-base", "batch": 4, "patch": 88, "muon_lr": 0.005, "lr": 1e-3}
-SMALL_BASELINE = {"steps": 2500, "batch": 6, "patch": 32, "schedule": "linear", "warmup": 30, "muon": 3}
-SCALED = SMALL_BASELINE | {"centre": 0.5, "gain": 4}
-SMALL_LIR = {"width": 12, "blocks": 1, "kernel": 3, "scales": 1, "content_steps": 1, "w_vgg": 0}
+SCHEDULED = {"steps": 2500, "batch": 6, "patch": 32, "schedule": "linear", "warmup": 30, "muon": 3}
+SCALED = SCHEDULED | {"centre": 0.5, "gain": 4}
+SMALL_LIR = {"width": 16, "blocks": 0, "kernel": 3, "scales": 1, "content_steps": 1, "code_noise": 0.2, "w_vgg": 0}
 SMALL_BASELINES = {
     "dncnn": Size(SCALED | {"width": 24, "depth": 8, "lr": 3e-3}, 0.022),
     "ffdnet": Size(SCALED | {"width": 48, "depth": 6, "lr": 3e-3}, 0.02),
@@ -98,7 +98,7 @@ SMALL_BASELINES = {
     "redcnn": Size(SCALED | {"width": 20, "depth": 3, "lr": 3e-3}, 0.018),
     "noise2noise": Size(SCALED | {"width": 20, "depth": 2, "lr": 3e-3}, 0.022),
     "noise2void": Size(SCALED | {"steps": 5000, "width": 16, "spacing": 4, "lr": 3e-3}, 0.022),
-    "lir": Size(SMALL_BASELINE | SMALL_LIR | {"steps": 1500, "batch": 4, "lr": 3e-3}, 0.12),
+    "lir": Size(SCALED | SMALL_LIR | {"steps": 1400, "batch": 4, "gain": 2, "lr": 3e-3}, 0.13),
 }
 FULL_SIZE_SECONDS = {
     "dncnn": 14,
