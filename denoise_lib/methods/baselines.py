@@ -44,7 +44,9 @@ class Baseline(Trained):
 
     @property
     def architecture(self) -> dict[str, Any]:
-        return {"network": self.name} | self.model_dump(include={"width", "depth", "centre", "gain", "sigma"})
+        return {"network": self.name} | self.model_dump(
+            include={"width", "depth", "centre", "gain", "sigma", "residual"}
+        )
 
     def loss(self, network: Network, noisy: Tensor, target: Tensor) -> Tensor:
         return l2(network(noisy), target)
@@ -94,6 +96,8 @@ class FfdNet(Baseline):
     width: PositiveInt = 96
     depth: int = Field(default=12, ge=2)
     sigma: PositiveFloat = 25
+    residual: bool = False
+    """Add the input to the output. Without this, a short run is spent on learning to copy the image."""
 
     def loss(self, network: Network, noisy: Tensor, target: Tensor) -> Tensor:
         stds = 75 / 255 * torch.rand_like(target[:, :1, :1, :1])

@@ -13,9 +13,17 @@ class FfdNet(Scaled):
     The level is `sigma`, in 8-bit levels, unless `stds` gives one for each image, in the images' own units.
     """
 
-    def __init__(self, sigma: float = 25, width: int = 96, depth: int = 12, centre: float = 0, gain: float = 1) -> None:
+    def __init__(
+        self,
+        sigma: float = 25,
+        width: int = 96,
+        depth: int = 12,
+        residual: bool = False,
+        centre: float = 0,
+        gain: float = 1,
+    ) -> None:
         super().__init__(2, centre, gain)
-        self.sigma = sigma
+        self.sigma, self.residual = sigma, residual
         self.hidden = nn.ModuleList(conv3(width if index else 13, width) for index in range(depth - 1))
         self.tail = conv3(width, 12)
 
@@ -25,4 +33,5 @@ class FfdNet(Scaled):
         features = torch.cat([features, level], 1)
         for layer in self.hidden:
             features = layer(features).relu_()
-        return F.pixel_shuffle(self.tail(features), 2)
+        output = F.pixel_shuffle(self.tail(features), 2)
+        return images + output if self.residual else output

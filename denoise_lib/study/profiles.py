@@ -92,13 +92,13 @@ SCHEDULED = {"steps": 2500, "batch": 6, "patch": 32, "schedule": "linear", "warm
 SCALED = SCHEDULED | {"centre": 0.5, "gain": 4}
 SMALL_LIR = {"width": 16, "blocks": 0, "kernel": 3, "scales": 1, "content_steps": 1, "code_noise": 0.2, "w_vgg": 0}
 SMALL_BASELINES = {
-    "dncnn": Size(SCALED | {"width": 24, "depth": 8, "lr": 3e-3}, 0.022),
-    "ffdnet": Size(SCALED | {"width": 48, "depth": 6, "lr": 3e-3}, 0.02),
-    "rednet": Size(SCALED | {"width": 40, "depth": 5, "lr": 3e-3}, 0.022),
-    "redcnn": Size(SCALED | {"width": 20, "depth": 3, "lr": 3e-3}, 0.018),
-    "noise2noise": Size(SCALED | {"width": 20, "depth": 2, "lr": 3e-3}, 0.022),
-    "noise2void": Size(SCALED | {"steps": 5000, "width": 16, "spacing": 4, "lr": 3e-3}, 0.022),
-    "lir": Size(SCALED | SMALL_LIR | {"steps": 1400, "batch": 4, "gain": 2, "lr": 3e-3}, 0.13),
+    "dncnn": Size(SCALED | {"width": 24, "depth": 8, "lr": 3e-2}, 0.022),
+    "ffdnet": Size(SCALED | {"width": 48, "depth": 6, "residual": True, "lr": 1e-2}, 0.02),
+    "rednet": Size(SCALED | {"width": 40, "depth": 5, "lr": 1e-2}, 0.022),
+    "redcnn": Size(SCALED | {"width": 20, "depth": 3, "lr": 1e-2}, 0.018),
+    "noise2noise": Size(SCALED | {"width": 20, "depth": 2, "lr": 1e-2}, 0.022),
+    "noise2void": Size(SCALED | {"steps": 5000, "width": 16, "spacing": 4, "lr": 3e-2}, 0.022),
+    "lir": Size(SCALED | SMALL_LIR | {"steps": 1400, "batch": 4, "gain": 2, "lr": 1e-2}, 0.13),
 }
 FULL_SIZE_SECONDS = {
     "dncnn": 14,
@@ -112,7 +112,17 @@ FULL_SIZE_SECONDS = {
     "bm3d": 0,
 }
 """A step's time at the published size, estimated from its arithmetic."""
-SMALL_DIP = {"steps": 400, "width": 32, "inputs": 16, "scales": 3, "block": 4}
+SMALL_DIP = {
+    "steps": 400,
+    "lr": 0.02,
+    "muon": 4,
+    "width": 48,
+    "inputs": 8,
+    "scales": 2,
+    "block": 4,
+    "jitter": 0.01,
+    "average": 0.97,
+}
 
 PROFILES = {
     "quick": Profile(
