@@ -72,8 +72,11 @@ def show_spectrum(axes: Axes, values: Tensor, title: str = "", **options: Any) -
 def panels(rows: Sequence[Mapping[str, Tensor]], credit: str) -> Figure:
     """A grid of zoomed crops. Each row maps captions to images."""
     columns = max(map(len, rows))
+    lines = max(caption.count("\n") + 1 for row in rows for caption in row)
     side = min(1.9, 10.5 / columns)
-    figure, grid = subplots(len(rows), columns, figsize=(side * columns, (side + 0.4) * len(rows) + 0.2), squeeze=False)
+    figure, grid = subplots(
+        len(rows), columns, figsize=(side * columns, (side + 0.1 + 0.15 * lines) * len(rows) + 0.2), squeeze=False
+    )
     for axes_row, row in zip(grid, rows, strict=True):
         for axes, (caption, image) in zip(axes_row, row.items(), strict=False):
             show_image(axes, image, caption)

@@ -11,7 +11,9 @@ from denoise_lib.methods.fixed import Input, Shipped
 from denoise_lib.runs.record import Record
 from denoise_lib.runs.run import Run
 from denoise_lib.runs.store import Store
-from denoise_lib.study.notebooks import all_notebooks, find_notebook, plan
+from denoise_lib.study.benchmark import contenders, family
+from denoise_lib.study.exports import markdown
+from denoise_lib.study.notebooks import all_notebooks, plan
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "results"
@@ -31,21 +33,27 @@ def shipped_runs() -> dict[str, Run]:
     }
 
 
-def markdown(table: pd.DataFrame) -> str:
-    rows = [list(table.columns), ["---"] * len(table.columns), *table.to_numpy().tolist()]
-    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in rows)
-
-
 def headline() -> pd.DataFrame:
     tests = {("cbsd68", "gaussian25"): "CBSD68, sigma 25", ("sidd_blocks", "real"): "SIDD test blocks"}
-    runs = plan(find_notebook("06"), {"profile": "cpu"}, Store(RESULTS)).runs.values()
+    study, shown = Study("cpu"), ("Noisy input", "FDGAN", "Autoencoder", "Noise2Void", "Spectral matching")
+    every = (contenders(study, study.task(noise)) for noise in ("gaussian", "real"))
+    runs = [
+        run for each in every for title, run in each.items() if family(title) in shown or title == "FFDNet, released"
+    ]
     records = [Record.read(RESULTS / "records" / f"{run.id}.json") for run in runs]
     rows = []
     for each in sorted(records, key=lambda record: (record.dataset, record.psnr)):
         minutes = each.train_seconds * each.provenance.threads / 60
         weights = {"none": "-", "released": "released by its authors", "trained": f"ours, {minutes:.0f} core-minutes"}
-        if test := tests.get((each.dataset, each.noise)):
-            rows.append([test, each.method, weights[each.weights], f"{each.psnr:.2f}", f"{each.ssim:.3f}"])
+        rows.append(
+            [
+                tests[each.dataset, each.noise],
+                each.method,
+                weights[each.weights],
+                f"{each.psnr:.2f}",
+                f"{each.ssim:.3f}",
+            ]
+        )
     return pd.DataFrame(rows, columns=["Test", "Method", "Weights", "PSNR (dB)", "SSIM"])
 
 
@@ -68,6 +76,10 @@ def model_scores() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Model", "Test", "Input (dB)", "Output (dB)", "Core-minutes"])
 
 
+def claims() -> pd.DataFrame:
+    return pd.read_csv(RESULTS / "tables/claims.csv")[["Claim", "Verdict"]]
+
+
 def catalogue() -> pd.DataFrame:
     rows = [[f"`{name}`", *entry] for name, entry in CATALOGUE.items()]
     return pd.DataFrame(rows, columns=["Model", "Use it for", "Trained on", "Terms of its training data"])
@@ -83,7 +95,7 @@ def quoted_tables() -> dict[str, str]:
     return {
         name: markdown(table)
         for name, table in (
-            tables | {"headline": headline(), "scores": model_scores(), "catalogue": catalogue()}
+            tables | {"headline": headline(), "scores": model_scores(), "catalogue": catalogue(), "claims": claims()}
         ).items()
     }
 

@@ -72,10 +72,11 @@ class BlockMatching(Fixed):
     reads: ClassVar[tuple[str, ...]] = ("paired",)
 
     spectrum: bool = False
+    colour: bool = True
 
     @property
     def title(self) -> str:
-        return "BM3D, given the spectrum" if self.spectrum else "BM3D"
+        return ("CBM3D" if self.colour else "BM3D") + ", given the spectrum" * self.spectrum
 
     def files(self) -> list[Source]:
         return [Package()]

@@ -1,6 +1,7 @@
 """When one score counts as higher than another."""
 
 import math
+from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,9 +23,11 @@ class Difference(NamedTuple):
     word: Word
 
     def text(self, digits: int = 2) -> str:
-        return f"{self.gap:+.{digits}f} [{self.low:+.{digits}f}, {self.high:+.{digits}f}]"
+        interval = "[one seed]" if math.isnan(self.low) else f"[{self.low:+.{digits}f}, {self.high:+.{digits}f}]"
+        return f"{self.gap:+.{digits}f} {interval}"
 
 
+@cache
 def _standard_errors_needed(count: int) -> float:
     critical = stats.t.ppf(0.975, count - 1)
     return float(optimize.brentq(lambda shift: stats.nct.sf(critical, count - 1, shift) - 0.8, 0, 20))

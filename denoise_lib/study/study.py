@@ -28,6 +28,7 @@ from denoise_lib.runs.record import Record
 from denoise_lib.runs.run import Run
 from denoise_lib.runs.store import Store
 from denoise_lib.settings import Settings, one_of
+from denoise_lib.study.exports import write_table
 from denoise_lib.study.parameters import check_injected_parameters
 from denoise_lib.study.profiles import PROFILES, default_profile
 
@@ -142,7 +143,7 @@ class Study:
         return Run(task=task, method=method, subset=self._profile.subsets.get(task.dataset, 0))
 
     def bm3d(self, task: Task, spectrum: bool = False) -> Run:
-        return self._slow(task, BlockMatching(spectrum=spectrum))
+        return self._slow(task, BlockMatching(spectrum=spectrum, colour=task.splits.modality != "ct"))
 
     def deep_image_prior(self, task: Task, **settings: Any) -> Run:
         return self._slow(task, DeepImagePrior(**self._sizes["dip"].settings | _window(task) | settings))
@@ -202,7 +203,8 @@ class Study:
         if found := self.store.find(run):
             return "reuse the committed record" if found[1] == self.store.committed else "reuse your earlier run"
         if not isinstance(run.method, Trained):
-            return "score"
+            is_slow = run.method.name in self._sizes
+            return f"denoise {run.subset or len(run.task.splits.test)} images, slowly" if is_slow else "score"
         done, steps = self.store.steps_done(run), run.method.steps
         minutes = (steps - done) * self._sizes[run.method.name].seconds_per_step / 60
         duration = f"{minutes:.1f} minutes" if minutes < 120 else f"{minutes / 60:,.0f} hours"
@@ -225,8 +227,8 @@ class Study:
         return {key: self.store.get(run, self.profile) for key, run in runs.items()}
 
     def save_table(self, name: str, table: pd.DataFrame) -> None:
-        text = table.to_csv(index=False, lineterminator="\n", float_format="%.4f")
-        write_atomically(self.report / "tables" / f"{name}.csv", text.encode())
+        """As `tables/NAME.csv`, `.md` and `.tex`."""
+        write_table(table, self.report / "tables", name)
 
     def save_figure(self, name: str, figure: Figure) -> None:
         write_atomically(self.report / "figures" / f"{name}.png", plots.as_png(figure))

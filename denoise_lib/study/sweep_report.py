@@ -16,6 +16,7 @@ from denoise_lib.methods.base import Trained
 from denoise_lib.runs.record import Record
 from denoise_lib.runs.run import Run
 from denoise_lib.runs.store import Store
+from denoise_lib.study.exports import inert
 
 PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>Sweep of {name}</title>
@@ -61,17 +62,11 @@ def _plot(summary: pd.DataFrame, swept: Sequence[str]) -> Figure | None:
     return plots.spread(series, across, list(places))
 
 
-def _inert(value: object) -> object:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
-
-
 def write(rows: Sequence[dict[str, Any]], swept: Sequence[str], folder: Path) -> pd.DataFrame:
     summary = pd.DataFrame(rows)
     summary = summary[[*summary.columns.drop(["error", "notebook"]), "error", "notebook"]]
     summary[list(swept)] = pd.DataFrame(rows, columns=swept, dtype=object)  # as given: None is not NaN, 15 is not 15.0
-    text = summary.map(_inert).rename(columns=_inert).to_csv(index=False, lineterminator="\n")
+    text = summary.map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\n")
     write_atomically(folder / "summary.csv", text.encode())
 
     image = ""

@@ -1,9 +1,12 @@
 """Records as the tables and figures that notebooks show."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
+from statistics import fmean
+from textwrap import fill
 
 import numpy as np
 import pandas as pd
@@ -15,7 +18,8 @@ from denoise_lib.methods.base import Method
 from denoise_lib.metrics import BAND_EDGES
 from denoise_lib.runs.record import Record
 
-DECIMALS = {"psnr": 2, "ssim": 4, "lfd": 2}
+DECIMALS = {"psnr": 2, "ssim": 4, "fsim": 4, "lfd": 2}
+WIDEST_ROW = 8
 
 
 def tidy(records: Iterable[Record]) -> pd.DataFrame:
@@ -25,6 +29,7 @@ def tidy(records: Iterable[Record]) -> pd.DataFrame:
         {name: getattr(record, name) for name in labels}
         | {"images": len(record.scores.images)}
         | {name: getattr(record, name) for name in ("psnr", "ssim", "lfd", "steps", "train_seconds")}
+        | {name: fmean(values) for name, values in record.scores.further.items()}
         for record in records
     ]
     return pd.DataFrame(rows).astype({"seed": "Int64"})
@@ -33,12 +38,6 @@ def tidy(records: Iterable[Record]) -> pd.DataFrame:
 def scores(records: Mapping[str, Record]) -> pd.DataFrame:
     """Each run's mean scores, rounded for reading."""
     return tidy(records.values()).set_axis(list(records))[["psnr", "ssim", "lfd"]].round(DECIMALS)
-
-
-def readable(table: pd.DataFrame) -> pd.DataFrame:
-    """A table with (metric, noise) columns as text, with a dash where nothing was run."""
-    digits = {column: DECIMALS[column[0].removeprefix("published_")] for column in table}
-    return table.apply(lambda cells: cells.map(lambda x: "-" if pd.isna(x) else f"{x:.{digits[cells.name]}f}"))
 
 
 def bands(records: Mapping[str, Record]) -> pd.DataFrame:
@@ -65,19 +64,18 @@ def cost(record: Record) -> str:
     )
 
 
-def verdict(ours: pd.Series, theirs: pd.Series) -> str:
-    """Compares two methods' PSNR over seeds. A difference inside the spread between either's seeds is undecided."""
-    gap, spread = ours.mean() - theirs.mean(), max(np.ptp(ours.to_numpy()), np.ptp(theirs.to_numpy()))
-    if min(len(ours), len(theirs)) < 2:
-        return f"{gap:+.2f} dB: undecided with one seed"
-    word = "undecided" if abs(gap) <= spread else "better" if gap > 0 else "worse"
-    return f"{gap:+.2f} dB: {word} (seeds differ by up to {spread:.2f})"
+def over_seeds(table: pd.DataFrame, by: str | list[str] = "variant") -> pd.DataFrame:
+    """From a tidy table, each variant's mean scores and the range of its PSNR between seeds."""
+    groups = table.groupby(by, sort=False)
+    means = groups[[name for name in DECIMALS if name in table]].mean().round(DECIMALS)
+    means.insert(1, "psnr_range", (groups.psnr.max() - groups.psnr.min()).round(2))
+    return means.assign(seeds=groups.size())
 
 
 def published(table: str) -> pd.DataFrame:
     """The figures of one of the papers' tables, such as `Kim 1` or `Yilmaz 2`."""
     figures = pd.read_csv(Path(__file__).with_name("published.csv"), comment="#")
-    return figures[figures["table"] == table].drop(columns="table")
+    return figures[figures["table"] == table].drop(columns="table").dropna(axis=1)
 
 
 def crops(task: Task, noisy_input: Record, records: Mapping[str, Record]) -> Figure:
@@ -87,8 +85,12 @@ def crops(task: Task, noisy_input: Record, records: Mapping[str, Record]) -> Fig
         row = {}
         for label, record in {"Noisy input": noisy_input, **records}.items():
             psnr = record.scores.psnr[record.scores.images.index(clean.image)]
-            row[f"{label}\n{psnr:.2f} dB"] = record.scores.crops[index].pixels
-        rows.append(row | {"Original": clean.pixels})
+            row[f"{fill(label, 17, break_on_hyphens=False, break_long_words=False)}\n{psnr:.2f} dB"] = (
+                record.scores.crops[index].pixels
+            )
+        cells = [*row.items(), ("Original", clean.pixels)]
+        width = math.ceil(len(cells) / math.ceil(len(cells) / WIDEST_ROW))
+        rows += [dict(cells[start : start + width]) for start in range(0, len(cells), width)]
     return plots.panels(rows, task.splits.credit)
 
 
@@ -117,6 +119,19 @@ def curves(records: Mapping[str, Record], panels: Mapping[str, Sequence[str]], l
             axes.legend(ncols=2)
         elif not axes.lines:
             axes.set_axis_off()
+    return figure
+
+
+def intervals(effects: pd.DataFrame, published: Mapping[str, float]) -> Figure:
+    """Each row's `gap` with its interval from `low` to `high`, and the published gap where there is one."""
+    figure, axes = plots.subplots(figsize=(7.5, 1.2 + 0.32 * len(effects)))
+    axes.errorbar(effects.gap, effects.index, xerr=effects.high - effects.gap, fmt="o", label="Ours, 95% interval")
+    axes.plot(
+        [published.get(name, np.nan) for name in effects.index], effects.index, "D", markersize=4, label="Published"
+    )
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set(xlabel="Change in PSNR (dB)", ylim=(len(effects) - 0.5, -0.5))
+    figure.legend(loc="outside upper right", ncols=2)
     return figure
 
 
