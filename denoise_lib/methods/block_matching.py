@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -84,6 +85,7 @@ class BlockMatching(Fixed):
     def denoiser(self, task: Task, device: torch.device) -> Denoiser:
         import bm3d
 
+        vars(np).setdefault("trapz", np.trapezoid)  # it calls this by a name that NumPy 2.4 dropped
         profile = bm3d.BM3DProfile()
         profile.num_threads = 1  # with more, its results vary from run to run
         window, is_real, items = task.splits.window, task.noise is None, task.splits.paired
