@@ -61,11 +61,14 @@ def _denoised_tile(tile: NDArray[Any], model: Model, strength: float, black: flo
     exact = np.float32 if np.can_cast(tile.dtype, np.float32) else np.float64
     values = torch.from_numpy(tile.astype(exact, order="C")).permute(2, 0, 1)[None]
     scaled = (values - black).div_(white - black)
-    images = scaled.clamp(0, 1)
+    lowest, highest = scaled.permute(0, 2, 3, 1).aminmax()
+    images = scaled if 0 <= lowest <= highest <= 1 else scaled.clamp(0, 1)
     change = model(images).sub_(images)
     if (drawn := _drawn(images)) is not None:
         change = torch.where(drawn, change.clamp(-LARGEST_TOUCH, LARGEST_TOUCH), change)
-    change.mul_(strength * (white - black)).masked_fill_(images != scaled, 0)
+    change.mul_(strength * (white - black))
+    if images is not scaled:
+        change.masked_fill_(images != scaled, 0)
     if (blank := _blank(images)) is not None:
         change.masked_fill_(blank, 0)
     result = change.add_(values)[0].permute(1, 2, 0)

@@ -8,7 +8,7 @@ from skimage.metrics import peak_signal_noise_ratio as psnr
 from denoise_lib import StudyError, arrays, denoise, load
 from denoise_lib.data import ct
 from denoise_lib.data.sources import from_levels
-from denoise_lib.models.model import NETWORKS, Model, build, shipped_models
+from denoise_lib.models.model import Model, build, shipped_models
 from denoise_lib.noise import Noise
 
 RNG = np.random.default_rng(0)
@@ -67,7 +67,9 @@ def test_what_is_not_an_image_is_refused(model, image, cause):
 
 
 @pytest.mark.parametrize(
-    "options", [{"network": name} for name in NETWORKS] + [{"network": "unet", "bottom": 4}], ids=str
+    "options",
+    [{"network": name} for name in ("carn", "unet", "autoencoder")] + [{"network": "unet", "bottom": 4}],
+    ids=str,
 )
 def test_tiles_leave_no_seams(options, monkeypatch):
     network = build(**options, width=4).double()

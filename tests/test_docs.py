@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -53,7 +54,12 @@ def test_shell_commands(page, tmp_path):
         if program == "make" and shutil.which("make"):
             assert shell("make", "--dry-run", *arguments, cwd=ROOT).returncode == 0, line
         elif program == "papermill":
-            assert shell("papermill", ROOT / arguments[0], *arguments[1:], "--prepare-only").returncode == 0, line
+            assert (
+                shell(
+                    sys.executable, "-m", "papermill", ROOT / arguments[0], *arguments[1:], "--prepare-only"
+                ).returncode
+                == 0
+            ), line
         elif program != "make":
             assert program == "denoise", line
             # A valid sweep gets as far as its points, or its data. A submission stops at its data.

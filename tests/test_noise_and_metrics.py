@@ -5,7 +5,9 @@ import torch
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from denoise_lib import metrics
+from denoise_lib.blur import binomial_blur
 from denoise_lib.data.sources import Bundled
+from denoise_lib.fsim import fsim
 from denoise_lib.noise import NOISES, Noise
 
 GREY = torch.full((3, 400, 400), 0.5)
@@ -61,3 +63,18 @@ def test_lfd_and_bands_obey_parseval(pair):
 def test_a_colour_cast_and_a_fine_stripe_fall_in_their_own_bands():
     error = (2 + 4 * torch.cos(2 * torch.pi * 3 / 16 * torch.arange(64))).expand(1, 3, 40, 64) / 255
     assert metrics.band_errors(error, 0 * error)[0].tolist() == pytest.approx([4, 0, 0, 8, 0, 0], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "height", "width", "expected"),
+    [
+        ("astronaut", 512, 512, (0.90465, 0.99172)),
+        ("chelsea", 131, 200, (0.75264, 0.96708)),
+        ("coffee", 36, 36, (0.4392, 0.99746)),
+    ],
+)
+def test_fsim_equals_that_of_piq(name, height, width, expected):
+    """The figures are from piq 0.8.0, which does not install beside this project's torch."""
+    clean = Bundled(name).load()[:, :height, :width]
+    damaged = torch.stack([Noise(kind="gaussian").frozen(clean, name), binomial_blur(clean)])
+    assert fsim(damaged, clean.expand_as(damaged)).tolist() == pytest.approx(expected, abs=1e-4)

@@ -11,6 +11,7 @@ import torch
 from denoise_lib import Study
 from denoise_lib.runs.record import Provenance
 from denoise_lib.runs.store import Store
+from denoise_lib.study.study import BASELINES
 from tests.helpers import CPU, same_weights, wait_for
 from tests.test_runs import start, tiny
 
@@ -18,13 +19,15 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.needs("cbsd432", "cbsd68", "sidd_blocks")
-@pytest.mark.parametrize("method", ["autoencoder", "fdgan"])
+@pytest.mark.parametrize(
+    "method", ["autoencoder", "fdgan", "DnCNN", "FFDNet", "RedNet-30", "Noise2Noise", "Noise2Void", "LIR"]
+)
 def test_retraining_gives_the_committed_record(method, request):
     study = Study("cpu")
     runs = {
         "autoencoder": study.autoencoder(study.task("real"), budget="loss_study", loss="l1"),
         "fdgan": study.fdgan(study.task("gaussian")),
-    }
+    } | {name: study.baseline(name, study.task("gaussian")) for name in BASELINES}
     committed, _ = study.store.find(runs[method])
     threads = torch.get_num_threads()
     request.addfinalizer(lambda: torch.set_num_threads(threads))

@@ -36,11 +36,13 @@ def test_the_quick_study_trains_from_nothing_with_no_data(no_data, tmp_path, mon
     psnr = table.groupby(["method", "noise"]).psnr.mean()
     assert psnr["Spectral matching", "gaussian25"] > psnr["Noisy input", "gaussian25"] + 7
     (blur,) = map(Record.read, out.glob("records/blur-*"))
-    (fdgan,) = map(Record.read, out.glob("records/fdgan-*"))
+    (fdgan,) = map(Record.read, out.glob("records/fdgan-demo-gaussian25-*"))
     assert fdgan.history[-1]["validation_psnr"] > fdgan.history[0]["validation_psnr"] + 0.3  # it starts as the blur
     assert fdgan.psnr > max(blur.psnr - 0.2, psnr["Noisy input", "gaussian25"] + 5)
     assert psnr["Autoencoder-small", "camera20"] > psnr["Noisy input", "camera20"] + 2
-    assert len(pd.read_csv(out / "tables/losses.csv")) == 6 and not no_data.exists()
+    assert len(pd.read_csv(out / "tables/losses.csv")) == 8 and len(pd.read_csv(out / "tables/ablations.csv")) == 9
+    assert psnr["DnCNN-small", "gaussian50"] > psnr["Noisy input", "gaussian50"] + 5
+    assert set(pd.read_csv(out / "tables/claims.csv").Verdict) == {"undecided at this scale"} and not no_data.exists()
 
 
 def test_the_committed_records_are_exactly_those_that_the_notebooks_ask_for(no_data, study):
@@ -49,8 +51,8 @@ def test_the_committed_records_are_exactly_those_that_the_notebooks_ask_for(no_d
 
 
 def test_the_committed_tables_come_from_the_records_with_no_data(no_data, tmp_path):
-    assert command("run", "03", "06", "--profile", "cpu", "--out", tmp_path / "out") == 0
-    for name in ("losses.csv", "benchmark.csv"):
+    assert command("run", "03", "04", "06", "--profile", "cpu", "--out", tmp_path / "out") == 0
+    for name in ("losses.csv", "ablations.csv", "benchmark.csv", "claims.csv", "kim_1.tex"):
         assert (tmp_path / "out/tables" / name).read_text() == (ROOT / "results/tables" / name).read_text()
 
 
@@ -128,12 +130,19 @@ def test_nbval_fails_on_a_figure_that_is_off_in_its_last_digit(tmp_path):
 )
 def test_records_agree_with_independent_figures(method, noise, expected):
     dataset = "sidd_blocks" if noise == "real" else "cbsd68"
-    (record,) = [
+    record = next(
         each for each in RECORDS.values() if (each.method, each.noise, each.dataset) == (method, noise, dataset)
-    ]
+    )
     assert record.psnr == pytest.approx(expected, abs=0.05)
     if (method, noise) == ("FDGAN", "gaussian25"):
         assert record.ssim == pytest.approx(0.8434, abs=0.003)
+
+
+def test_each_published_ssim_matches_one_definition():
+    table = pd.read_csv(ROOT / "results/tables/ssim_definitions.csv", index_col="method")
+    gaps = table.drop(columns="published_ssim").sub(table.published_ssim, axis=0).abs()
+    assert gaps.idxmin(axis=1).to_dict() == {"Low-pass": "uniform_ssim", "FDGAN": "range_2_ssim"}
+    assert gaps.min(axis=1).max() < 0.003
 
 
 def rescore(denoiser, run, count):

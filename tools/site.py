@@ -14,6 +14,7 @@ CONFIG = {
     "project": "Denoising in the frequency domain",
     "html_title": "Denoising in the frequency domain",
     "extensions": ["myst_nb", "sphinx-mathjax-offline"],
+    "exclude_patterns": ["results/tables/*.md"],
     "html_theme": "sphinx_book_theme",
     "html_theme_options": {"use_download_button": False},
     "html_show_copyright": False,

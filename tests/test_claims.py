@@ -1,0 +1,131 @@
+"""Comparisons, verdicts and exported tables."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from denoise_lib import Study, StudyError
+from denoise_lib.study import ablations, benchmark, claims
+from denoise_lib.study.comparisons import paired
+from denoise_lib.study.exports import write_table
+from denoise_lib.study.notebooks import find_notebook, plan
+from denoise_lib.study.study import BASELINES, SEARCHED_RATES
+
+RNG = np.random.default_rng(0)
+
+
+def test_the_interval_is_that_of_a_paired_t_test():
+    ours, theirs = RNG.normal(size=(2, 5))
+    lead = paired(ours, theirs)
+    assert (lead.low, lead.high) == pytest.approx(tuple(stats.ttest_rel(ours, theirs).confidence_interval()))
+
+
+def test_the_detectable_effect_is_found_four_times_in_five():
+    effect = paired([-1, 0, 1], [0, 0, 0]).detectable  # these gaps have a standard deviation of 1
+    found = stats.ttest_1samp(RNG.normal(effect, 1, (20_000, 3)), 0, axis=1).pvalue < 0.05
+    assert found.mean() == pytest.approx(0.8, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "word"),
+    [
+        ([3.0, 3.1, 3.2], [1.0, 1.2, 1.1], "better"),
+        ([1.0, 1.2, 1.1], [3.0, 3.1, 3.2], "worse"),
+        ([1.1, 2.1, 3.1], [1.0, 2.0, 3.0], "undecided"),  # steady, but inside the spread between seeds
+        ([1.0, 1.3, 1.6], [0.8, 0.5, 0.2], "undecided"),  # beyond the spread, but its interval covers zero
+        ([9.0], [1.0], "undecided"),
+    ],
+)
+def test_a_gap_is_decided_only_beyond_its_interval_and_the_spread(ours, theirs, word):
+    assert paired(ours, theirs).word == word
+
+
+@pytest.fixture(scope="module")
+def committed():
+    study = Study("cpu", n_seeds=None)
+    runs = plan(find_notebook("06"), {"profile": "cpu"}, study.store).runs
+    return {key: study.store.find(run)[0] for key, run in runs.items()}
+
+
+def verdicts(committed, shifts):
+    """The verdicts after the PSNR of some methods or variants is moved by `shifts`."""
+
+    def moved(key, record):
+        scores = record.scores.model_copy(
+            update={"psnr": [each + shifts.get(key[0], 0) for each in record.scores.psnr]}
+        )
+        return record.model_copy(update={"scores": scores})
+
+    records = {key: moved(key, record) for key, record in committed.items()}
+    results = {noise: {key[0]: each for key, each in records.items() if key[1] == noise} for noise in claims.LEVELS}
+    seeded = (
+        {key: each for key, each in records.items() if key[0] in names}
+        for names in (ablations.VARIANTS, claims.AUTOENCODERS)
+    )
+    return claims.judge(results, *seeded).set_index("Claim").Verdict
+
+
+@pytest.mark.parametrize(
+    ("claim", "shifts", "expected"),
+    [
+        ("FDGAN beats Noise2Void on Gaussian noise", {"Noise2Void-small": -20}, "holds"),
+        ("FDGAN beats Noise2Void on Gaussian noise", {"Noise2Void-small": 20}, "does not hold"),
+        (
+            "FDGAN beats Noise2Void on Gaussian noise",
+            {"Noise2Void-small": -20, "FDGAN-small": -40},
+            "undecided at this scale",
+        ),
+        ("The cycle loss raises PSNR", {"bare+vgg+cycle": 20}, "holds"),
+        ("The cycle loss raises PSNR", {"bare+vgg+cycle": -20}, "undecided at this scale"),
+        ("FDGAN's released weights score as published", {}, "holds"),
+        ("FDGAN's released weights score as published", {"FDGAN, released": -0.5}, "does not hold"),
+        ("On Poisson noise, FDGAN beats all", {}, "undecided at this scale"),  # it is given no records
+    ],
+)
+def test_verdicts_follow_the_records_and_only_released_weights_refute(committed, claim, shifts, expected):
+    assert verdicts(committed, shifts)[claim] == expected
+
+
+def test_each_baselines_rate_is_the_best_of_its_search(committed):
+    study = Study("cpu")
+    for name in BASELINES:
+        assert {committed[name, rate].dataset for rate in SEARCHED_RATES} <= {"cbsd_tuning", "ct_tuning"}
+        best = max(SEARCHED_RATES, key=lambda rate, name=name: committed[name, rate].psnr)
+        assert study.baseline(name, study.task("gaussian")).method.lr == best
+
+
+def test_the_baselines_keep_their_floors(committed):
+    floors = dict.fromkeys(("DnCNN", "FFDNet", "RedNet-30", "Noise2Noise"), 29.5) | {"Noise2Void": 27}
+    assert [name for name, floor in floors.items() if committed[f"{name}-small", "gaussian25"].psnr < floor] == []
+
+
+def test_the_ablations_measure_something(committed):
+    records = {key: each for key, each in committed.items() if key[0] in ablations.VARIANTS}
+    assert len(records) == 27 and min(each.steps for each in records.values()) >= 3000
+    assert ablations.effects(ablations.by_seed(records)).word["all three discriminators"] == "better"
+
+
+def test_a_table_has_every_method_of_the_papers_and_no_empty_cell(committed):
+    for table, noise in (("Kim 1", "gaussian15"), ("Kim 2", "ct"), ("Kim 3", "real"), ("Kim 7", "poisson")):
+        records = {key[0]: each for key, each in committed.items() if key[1] == noise}
+        cells = benchmark.beside_published(records, table, noise)
+        published = claims.views.published(table).query("noise == @noise")
+        assert {*published.method} <= {*map(benchmark.family, cells.index)} and cells.notna().all(axis=None)
+
+
+def test_ablations_are_chosen_by_table_or_by_name():
+    mine = {"mine": {"extra_loss": "l2"}}
+    assert list(ablations.chosen(4, None, mine)) == [*ablations.TABLES["4"], "mine"]
+    assert list(ablations.chosen(None, "detached mine", mine)) == ["detached", "mine"]
+    assert ablations.chosen(None, None, {}).keys() == ablations.VARIANTS.keys()
+    for table, variant, message in ((6, None, "table"), (None, "detatched", "Did you mean 'detached'")):
+        with pytest.raises(StudyError, match=message):
+            ablations.chosen(table, variant, {})
+
+
+def test_exported_text_stays_text(tmp_path):
+    write_table(pd.DataFrame({"name": ["=1+1", "a|b_c & <i>"], "gap": [-0.5, np.nan]}), tmp_path, "t")
+    assert (tmp_path / "t.csv").read_text() == "name,gap\n'=1+1,-0.5000\na|b_c & <i>,\n"
+    assert r"| a\|b_c & \<i> |  |" in (tmp_path / "t.md").read_text()
+    assert r"b\_c \&" in (tmp_path / "t.tex").read_text()
