@@ -35,8 +35,9 @@ class RedNet(Scaled):
 
     def __init__(self, width: int = 64, depth: int = 15, centre: float = 0, gain: float = 1) -> None:
         super().__init__(2, centre, gain)
-        self.head, self.tail = nn.Conv2d(3, width, 3, 2, 1), nn.ConvTranspose2d(width, 3, 3, 2, 1, output_padding=1)
+        self.head = nn.Conv2d(3, width, 3, 2, 1)
         self.encoder, self.decoder = (nn.ModuleList(conv3(width, width) for _ in range(depth - 1)) for _ in range(2))
+        self.tail = nn.ConvTranspose2d(width, 3, 3, 2, 1, output_padding=1)
 
     def body(self, images: Tensor) -> Tensor:
         features, saved = self.head(images).relu_(), []
