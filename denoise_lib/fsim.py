@@ -51,7 +51,7 @@ def _similarity(both: Tensor, constant: float) -> Tensor:
 
 
 def fsim(images: Tensor, references: Tensor) -> Tensor:
-    """One score in [0, 1] for each of the (B, C, H, W) images. It does not see a change of brightness."""
+    """One score in [0, 1] for each of the (B, C, H, W) images. It sees brightness only along the border."""
     both = 255 * torch.cat([images, references]).expand(-1, 3, -1, -1)
     red, green, blue = F.avg_pool2d(both, max(1, round(min(both.shape[-2:]) / 256))).unbind(1)
     luma = 0.299 * red + 0.587 * green + 0.114 * blue

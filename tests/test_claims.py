@@ -22,7 +22,7 @@ def test_the_interval_is_that_of_a_paired_t_test():
 
 
 def test_the_detectable_effect_is_found_four_times_in_five():
-    effect = paired([-1, 0, 1], [0, 0, 0]).detectable  # these gaps have a standard deviation of 1
+    effect = paired([-1, 0, 1], [0, 0, 0], spread=0).detectable  # these gaps have a standard deviation of 1
     found = stats.ttest_1samp(RNG.normal(effect, 1, (20_000, 3)), 0, axis=1).pvalue < 0.05
     assert found.mean() == pytest.approx(0.8, abs=0.01)
 
@@ -59,21 +59,19 @@ def verdicts(committed, shifts):
 
     records = {key: moved(key, record) for key, record in committed.items()}
     results = {noise: {key[0]: each for key, each in records.items() if key[1] == noise} for noise in claims.LEVELS}
-    seeded = (
-        {key: each for key, each in records.items() if key[0] in names}
-        for names in (ablations.VARIANTS, claims.AUTOENCODERS)
-    )
-    return claims.judge(results, *seeded).set_index("Claim").Verdict
+    seeded = {key: each for key, each in records.items() if key[0] in {*ablations.VARIANTS, *claims.AUTOENCODERS}}
+    return claims.judge(results, seeded).set_index("Claim").Verdict
 
 
 @pytest.mark.parametrize(
     ("claim", "shifts", "expected"),
     [
-        ("FDGAN beats Noise2Void on Gaussian noise", {"Noise2Void-small": -20}, "holds"),
+        ("FDGAN beats Noise2Void on Gaussian noise", {"FDGAN-small": 20, "FDGAN, released": 20}, "holds"),
+        ("FDGAN beats Noise2Void on Gaussian noise", {"Noise2Void-small": -20}, claims.UNDECIDED),  # a failed rival
         ("FDGAN beats Noise2Void on Gaussian noise", {"Noise2Void-small": 20}, "does not hold"),
         (
             "FDGAN beats Noise2Void on Gaussian noise",
-            {"Noise2Void-small": -20, "FDGAN-small": -40},
+            {"FDGAN, released": 20, "FDGAN-small": -20},
             "undecided at this scale",
         ),
         ("The cycle loss raises PSNR", {"bare+vgg+cycle": 20}, "holds"),
@@ -98,6 +96,9 @@ def test_each_baselines_rate_is_the_best_of_its_search(committed):
 def test_the_baselines_keep_their_floors(committed):
     floors = dict.fromkeys(("DnCNN", "FFDNet", "RedNet-30", "Noise2Noise"), 29.5) | {"Noise2Void": 27}
     assert [name for name, floor in floors.items() if committed[f"{name}-small", "gaussian25"].psnr < floor] == []
+    for (title, noise), record in ((key, each) for key, each in committed.items() if isinstance(key, tuple)):
+        if title.endswith("-small") and benchmark.family(title) in (*floors, "RED-CNN"):
+            assert record.psnr > committed["Noisy input", noise].psnr + 2, (title, noise)
 
 
 def test_the_ablations_measure_something(committed):

@@ -50,6 +50,7 @@ class Fixed(Method):
 
     reads: ClassVar[tuple[str, ...]] = ()
     """The splits that it reads, besides the test images."""
+    slow: ClassVar[bool] = False
 
     @abstractmethod
     def denoiser(self, task: Task, device: torch.device) -> Denoiser: ...

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -70,6 +71,7 @@ class BlockMatching(Fixed):
 
     name: ClassVar[str] = "bm3d"
     weights: ClassVar[Weights] = "none"
+    slow: ClassVar[bool] = True
     reads: ClassVar[tuple[str, ...]] = ("paired",)
 
     spectrum: bool = False
@@ -103,7 +105,7 @@ class BlockMatching(Fixed):
                 rows, columns = (2 * torch.fft.fftfreq(side) for side in image.shape[1:])
                 places = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1)[None]
                 told = F.grid_sample(odd, places, align_corners=True)[0].permute(1, 2, 0) * image[0].numel()
-                noise = told.squeeze(2).double().numpy()
+                noise: ArrayLike = told.squeeze(2).double().numpy()
             else:
                 noise = float(power.mean().sqrt())
             planes = torch.einsum("jc,chw->hwj", basis, image).squeeze(2).double().numpy()

@@ -33,7 +33,7 @@ class Lir(Trained):
     schedule: Schedule = "halving"
     lr: PositiveFloat = 1e-4
     muon: NonNegativeFloat = 0
-    """Above 0, Muon trains the generators' hidden kernels at this multiple of `lr`."""
+    """Above 0, Muon trains the generators' kernels, but for the very first and last, at this multiple of `lr`."""
 
     width: PositiveInt = 64
     blocks: NonNegativeInt = 4

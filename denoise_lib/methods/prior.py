@@ -42,6 +42,7 @@ class DeepImagePrior(Fixed):
 
     name: ClassVar[str] = "dip"
     weights: ClassVar[Weights] = "none"
+    slow: ClassVar[bool] = True
 
     steps: PositiveInt = 3000
     lr: PositiveFloat = 0.01
@@ -76,7 +77,7 @@ class DeepImagePrior(Fixed):
         multiple = self.block * 2**self.scales
         sides = [max(2 * multiple, side) // self.block for side in pad_to_multiple(noisy, multiple).shape[-2:]]
         code = 0.1 * torch.rand(1, *sides, self.inputs, device=noisy.device).permute(0, 3, 1, 2)
-        mean, snapshot, best = torch.zeros_like(noisy), {}, torch.inf
+        mean, snapshot, best = torch.zeros_like(noisy), network.state_dict(), torch.inf
         for step in range(self.steps):
             output = network(code + self.jitter * torch.randn_like(code))[..., :height, :width]
             descend(loss := l2(output, noisy), *optimisers)

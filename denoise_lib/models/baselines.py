@@ -78,8 +78,9 @@ class RedCnn(Scaled):
 def _leaky(*widths: int) -> nn.Sequential:
     layers = nn.Sequential()
     for inputs, outputs in pairwise(widths):
-        layers.extend([conv3(inputs, outputs), nn.LeakyReLU(0.1, inplace=True)])
-        nn.init.kaiming_normal_(layers[-2].weight, a=0.1)
+        conv = conv3(inputs, outputs)
+        nn.init.kaiming_normal_(conv.weight, a=0.1)
+        layers.extend([conv, nn.LeakyReLU(0.1, inplace=True)])
     return layers
 
 

@@ -65,7 +65,7 @@ class Record(BaseModel):
     steps: int
     train_seconds: float
     seconds_per_image: float | None = None
-    """The time to denoise and score one image. It is kept for the slow methods, which run on a subset."""
+    """The time to denoise and score one image. It is kept for BM3D and Deep Image Prior."""
     finished: AwareDatetime
     provenance: Provenance
     history: list[dict[str, float]]

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,7 +19,7 @@ from denoise_lib.fsim import fsim
 from denoise_lib.models.model import Denoiser
 
 CROP_SIDE = 80
-FURTHER_METRICS = {
+FURTHER_METRICS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "uniform_ssim": partial(metrics.uniform_ssim, data_range=1),
     "range_2_ssim": partial(metrics.uniform_ssim, data_range=2),
     "fsim": fsim,

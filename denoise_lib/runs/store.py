@@ -93,6 +93,7 @@ class Store:
         else:
             assert isinstance(method, Fixed)
             denoiser, progress, seconds = method.denoiser(task, device), Progress(), 0
+        is_slow = isinstance(method, Fixed) and method.slow
         items, clock = scored_items(task, run.subset), time.perf_counter()
         pairs = map(task.pair, tqdm(items, f"Scoring {method.title}", unit="image", delay=2, mininterval=2))
         scores = score(denoiser, pairs, task.splits.window, isinstance(method, Input), run.further)
@@ -109,7 +110,7 @@ class Store:
             config=config,
             steps=progress.step,
             train_seconds=seconds,
-            seconds_per_image=round((time.perf_counter() - clock) / len(items), 1) if run.subset else None,
+            seconds_per_image=round((time.perf_counter() - clock) / len(items), 1) if is_slow else None,
             finished=datetime.now(UTC),
             provenance=provenance,
             history=[{name: float(f"{value:.7g}") for name, value in row.items()} for row in progress.history],

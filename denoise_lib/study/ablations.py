@@ -57,7 +57,10 @@ def chosen(table: object, variant: object, own: Variants) -> Variants:
 
 def by_seed(records: Mapping[tuple[str, int], Record], metric: str = "psnr") -> pd.DataFrame:
     """One column for each variant, and one row for each seed."""
-    return pd.Series({key: getattr(record, metric) for key, record in records.items()}).unstack(0, sort=False)
+    columns: dict[str, dict[int, float]] = {}
+    for (variant, seed), record in records.items():
+        columns.setdefault(variant, {})[seed] = getattr(record, metric)
+    return pd.DataFrame(columns)
 
 
 def effects(scores: pd.DataFrame) -> pd.DataFrame:

@@ -39,7 +39,7 @@ def contenders(study: Study, task: Task) -> dict[str, Run]:
 
 def family(title: str) -> str:
     """A method's name in the papers, whatever its size or weights here."""
-    return title.removesuffix(", released").removesuffix("-small")
+    return title.split(",")[0].removesuffix("-small")
 
 
 def on_images(record: Record, images: list[str], metric: str = "psnr") -> list[float]:
@@ -57,7 +57,7 @@ def _compute(record: Record) -> str:
     if record.steps:
         return f"{record.train_seconds * threads / 60:.1f} min to train"
     if record.seconds_per_image:
-        return f"{record.seconds_per_image * threads:.0f} s an image"
+        return f"{record.seconds_per_image:.0f} s an image"
     return "none" if record.weights == "none" else "trained elsewhere"
 
 
@@ -67,7 +67,7 @@ def beside_published(records: Mapping[str, Record], table: str, noise: str) -> p
     subset, count = shared_images(*records.values()), len(records["Noisy input"].scores.images)
     rows = {}
     for title, record in records.items():
-        is_whole, name = len(record.scores.images) == count, family(title)
+        is_whole, name = len(record.scores.images) == count, None if "spectrum" in title else family(title)
         row = {
             "PSNR": f"{record.psnr:.2f}" if is_whole else "too slow",
             "SSIM": f"{record.ssim:.4f}" if is_whole else "too slow",
@@ -90,7 +90,7 @@ def against_cost(records: Mapping[str, Record]) -> Figure:
     for index, (title, record) in enumerate(list(records.items())[1:]):
         psnr, colour = fmean(on_images(record, subset)), plots.PALETTE[index % len(plots.PALETTE)]
         if seconds := record.train_seconds or count * (record.seconds_per_image or 0):
-            marker = "os^D"[index % 4] if record.steps else "X"
+            marker = "os^Dv"[index % 5] if record.steps else "X"
             axes.plot(seconds * record.provenance.threads / 60, psnr, marker, color=colour, label=title)
         else:
             axes.axhline(psnr, color=colour, linestyle=":", label=title)

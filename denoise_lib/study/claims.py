@@ -1,12 +1,14 @@
 """The papers' claims, and a verdict on each from the records.
 
-A claim *holds* if every comparison behind it is decided in its favour. It *does not hold* only if the authors' own
-released weights lose one, because a small run cannot refute a large one. All else is *undecided at this scale*.
+A claim *holds* if every comparison behind it is decided in its favour. It *does not hold* only if the method loses one
+at its full size, because a small run cannot refute a large one. All else is *undecided at this scale*.
 """
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -24,6 +26,8 @@ LEVELS = ("gaussian15", "gaussian25", "gaussian50")
 AUTOENCODERS: ablations.Variants = {name: {"loss": name} for name in ("l1", "l2", "ssim", "ms-ssim", "l1+ms-ssim")} | {
     "no skips": {"skips": False}
 }
+UNDECIDED = "undecided at this scale"
+UNITS = {"psnr": "dB", "ssim": "SSIM"}
 AS_PUBLISHED = 0.1
 """How many dB the released weights may fall short of the published figure, which is the mean of three seeds."""
 
@@ -73,48 +77,64 @@ CLAIMS: Sequence[Contest | Step] = (
     _part("The reconstruction losses raise PSNR", "Kim 5", "reconstruction losses"),
     Step("Skip connections raise the autoencoder's PSNR", "Yilmaz 1", "l1+ms-ssim", ["no skips"]),
     Step("L1 + MS-SSIM is the autoencoder's best loss", "Yilmaz 2", "l1+ms-ssim", ["l1", "l2", "ssim", "ms-ssim"]),
-    Contest("The autoencoder beats BM3D on real noise", "Yilmaz 3", ["real"], ["BM3D", "CBM3D"], method="Autoencoder"),
+    Contest("The autoencoder beats BM3D on real noise", "Yilmaz 3", ["real"], ["CBM3D"], method="Autoencoder"),
 )
 
 
-def verdict(small: Sequence[Difference], released: Sequence[Difference]) -> str:
-    if any(each.word == "worse" for each in released):
+@dataclass(frozen=True)
+class Lead:
+    """One comparison behind a claim."""
+
+    over: str
+    difference: Difference
+    can_refute: bool
+    """Whether the claim's method is at its full size."""
+    rival_failed: bool = False
+    """Whether the rival is scaled down, and so weak that it loses to the input or to the low-pass filter."""
+
+
+def verdict(trained: Sequence[Lead], released: Sequence[Lead], complete: bool) -> str:
+    if any(each.can_refute and each.difference.word == "worse" for each in (*trained, *released)):
         return "does not hold"
-    return "holds" if small and all(each.word == "better" for each in small) else "undecided at this scale"
-
-
-def _amount(gap: float, metric: str) -> str:
-    return f"{gap:+.2f} dB" if metric == "psnr" else f"{gap:+.4f} SSIM"
+    borne_out = all(each.difference.word == "better" and not each.rival_failed for each in trained)
+    return "holds" if trained and complete and borne_out else UNDECIDED
 
 
 def _published(table: str, method: str, rivals: Sequence[str], metric: str) -> str:
     """The narrowest published lead."""
     scores = views.published(table).pivot(index="noise", columns="method", values=f"published_{metric}")
-    leads = scores.filter(items=rivals).rsub(scores[method], axis=0).min()
-    return f"{table}: {_amount(leads.min(), metric)} over {leads.idxmin()}"
+    names = {*rivals, *(["BM3D"] if "CBM3D" in rivals else [])}
+    leads = scores.loc[:, scores.columns.isin(names)].rsub(scores[method], axis=0).min()
+    return f"{table}: {leads.min():+.{views.DECIMALS[metric]}f} {UNITS[metric]} over {leads.idxmin()}"
 
 
-def _narrowest(comparisons: Mapping[str, Difference], metric: str) -> str:
-    if not comparisons:
+def _narrowest(leads: Sequence[Lead], metric: str) -> str:
+    if not leads:
         return "not run in this profile"
-    rival, lead = min(
-        comparisons.items(), key=lambda item: (item[1].word != "worse", item[1].word == "better", item[1].gap)
+    lead = min(
+        leads, key=lambda each: (["worse", "undecided", "better"].index(each.difference.word), each.difference.gap)
     )
-    return f"{lead.word}: {lead.text(2 if metric == 'psnr' else 4)} over {rival}"
+    text = f"{lead.difference.word}: {lead.difference.text(views.DECIMALS[metric])} {UNITS[metric]} over {lead.over}"
+    failed = dict.fromkeys(each.over.split(" (")[0] for each in leads if each.rival_failed)
+    return f"{text}. Too weak to count: {', '.join(failed)}" if failed else text
 
 
-def _contests(claim: Contest, results: Results, released: bool, spread: float) -> Iterator[tuple[str, Difference]]:
-    for noise in claim.noises:
-        records = results.get(noise, {})
-        for title, ours in records.items():
-            if family(title) != claim.method or (ours.weights == "released") != released:
-                continue
-            for rival, theirs in records.items():
-                # Our small runs meet only each other and the untrained methods, never released weights.
-                if family(rival.split(",")[0]) in claim.rivals and (released or theirs.weights != "released"):
-                    scores = (on_images(each, shared_images(ours, theirs), claim.metric) for each in (ours, theirs))
-                    where = f", sigma {noise[-2:]}" if len(claim.noises) > 1 else ""
-                    yield rival + where, paired(*scores, spread=spread)
+def _contests(claim: Contest, results: Results, released: bool, spread: float) -> Iterator[Lead]:
+    for noise, records in ((noise, results[noise]) for noise in claim.noises if noise in results):
+        for ours, (rival, theirs) in product(records.values(), records.items()):
+            is_ours = family(ours.method) == claim.method and (ours.weights == "released") == released
+            # Our runs meet only each other and the untrained methods, never released weights.
+            if is_ours and family(rival) in claim.rivals and (released or theirs.weights != "released"):
+                images = shared_images(ours, theirs)
+                first, second = (on_images(each, images, claim.metric) for each in (ours, theirs))
+                floor = max(fmean(on_images(records[name], images)) for name in ("Noisy input", "Low-pass"))
+                where = f"sigma {noise[-2:]}, " if len(claim.noises) > 1 else ""
+                yield Lead(
+                    f"{rival} ({where}{len(images)} images)",
+                    paired(first, second, spread=spread if ours.steps or theirs.steps else 0),
+                    can_refute=not ours.method.endswith("-small"),
+                    rival_failed=rival.endswith("-small") and theirs.psnr < floor,
+                )
 
 
 def _reproduction(results: Results) -> list[str]:
@@ -122,33 +142,35 @@ def _reproduction(results: Results) -> list[str]:
     records = [record for noise in LEVELS if (record := results.get(noise, {}).get("FDGAN, released"))]
     claim = ["FDGAN's released weights score as published", f"Kim 1: {', '.join(map('{:.2f}'.format, paper))} dB"]
     if len(records) < len(LEVELS):
-        return [*claim, "not needed", "not run in this profile", "undecided at this scale"]
+        return [*claim, "not needed", "not run in this profile", UNDECIDED]
     reached = all(record.psnr > paper[record.noise] - AS_PUBLISHED for record in records)
     ours = ", ".join(f"{record.psnr:.2f}" for record in records) + " dB"
     return [*claim, "not needed", ours, "holds" if reached else "does not hold"]
 
 
-def judge(results: Results, ablated: Seeded, losses: Seeded) -> pd.DataFrame:
-    """Each claim with its narrowest lead, as published and here.
+def judge(results: Results, seeded: Seeded) -> pd.DataFrame:
+    """Each claim with its narrowest lead, as published and here. `seeded` holds the ablations and the loss study.
 
-    Methods are compared image by image, and a lead must also exceed the spread between the full FDGAN's seeds.
+    Methods are compared image by image. Where one is ours, a lead must exceed the spread of the variant `full`.
     """
     rows = [_reproduction(results)]
     for claim in CLAIMS:
-        seeds = ablations.by_seed({**ablated, **losses}, claim.metric)
+        seeds = ablations.by_seed(seeded, claim.metric)
         if isinstance(claim, Step):
-            method, released = claim.variant, {}
-            small = {rival: paired(seeds[method], seeds[rival]) for rival in claim.rivals}
+            method, released, complete = claim.variant, [], True
+            is_full_size = not seeded[method, seeds.index[0]].method.endswith("-small")
+            trained = [Lead(rival, paired(seeds[method], seeds[rival]), is_full_size) for rival in claim.rivals]
         else:
             method, spread = claim.method, float(np.ptp(seeds["full"].to_numpy())) if len(seeds) > 1 else math.inf
-            small, released = (dict(_contests(claim, results, each, spread)) for each in (False, True))
+            trained, released = (list(_contests(claim, results, each, spread)) for each in (False, True))
+            complete = all({*claim.rivals} <= {*map(family, results.get(noise, {}))} for noise in claim.noises)
         rows.append(
             [
                 claim.claim,
                 _published(claim.table, method, claim.rivals, claim.metric),
-                _narrowest(small, claim.metric),
+                _narrowest(trained, claim.metric),
                 _narrowest(released, claim.metric) if released else "none to test",
-                verdict(list(small.values()), list(released.values())),
+                verdict(trained, released, complete),
             ]
         )
     return pd.DataFrame(rows, columns=["Claim", "Published", "Our runs", "Released weights", "Verdict"])

@@ -19,7 +19,7 @@ class Difference(NamedTuple):
     spread: float
     """The range between seeds, of whichever side has the larger."""
     detectable: float
-    """The true gap whose interval would leave out zero four times in five."""
+    """The true gap whose interval would leave out zero four times in five, or the spread if that is larger."""
     word: Word
 
     def text(self, digits: int = 2) -> str:
@@ -50,4 +50,4 @@ def paired(ours: ArrayLike, theirs: ArrayLike, spread: float | None = None) -> D
     error = float(gaps.std(ddof=1)) / count**0.5
     half = float(stats.t.ppf(0.975, count - 1)) * error
     word: Word = ("better" if gap > 0 else "worse") if abs(gap) > max(half, spread) else "undecided"
-    return Difference(gap, gap - half, gap + half, spread, _standard_errors_needed(count) * error, word)
+    return Difference(gap, gap - half, gap + half, spread, max(spread, _standard_errors_needed(count) * error), word)

@@ -202,9 +202,10 @@ class Study:
         """Whether a run will be reused, resumed or done, and how long its training will take."""
         if found := self.store.find(run):
             return "reuse the committed record" if found[1] == self.store.committed else "reuse your earlier run"
-        if not isinstance(run.method, Trained):
-            is_slow = run.method.name in self._sizes
-            return f"denoise {run.subset or len(run.task.splits.test)} images, slowly" if is_slow else "score"
+        if isinstance(run.method, Fixed):
+            count = run.subset or len(run.task.splits.test)
+            return f"denoise {count} images, slowly" if run.method.slow else "score"
+        assert isinstance(run.method, Trained)
         done, steps = self.store.steps_done(run), run.method.steps
         minutes = (steps - done) * self._sizes[run.method.name].seconds_per_step / 60
         duration = f"{minutes:.1f} minutes" if minutes < 120 else f"{minutes / 60:,.0f} hours"

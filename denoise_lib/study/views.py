@@ -69,7 +69,7 @@ def over_seeds(table: pd.DataFrame, by: str | list[str] = "variant") -> pd.DataF
     groups = table.groupby(by, sort=False)
     means = groups[[name for name in DECIMALS if name in table]].mean().round(DECIMALS)
     means.insert(1, "psnr_range", (groups.psnr.max() - groups.psnr.min()).round(2))
-    return means.assign(seeds=groups.size())
+    return means.assign(seeds=groups.size()).drop(columns=[] if groups.size().max() > 1 else "psnr_range")
 
 
 def published(table: str) -> pd.DataFrame:
@@ -113,7 +113,8 @@ def curves(records: Mapping[str, Record], panels: Mapping[str, Sequence[str]], l
         for label, record in records.items():
             history = pd.DataFrame(record.history).set_index("step").filter(items=columns)
             for column in history:
-                axes.plot(history[column].dropna(), label=label if len(records) > 1 else column)
+                line = "-" if len(axes.lines) < len(plots.PALETTE) else "--"
+                axes.plot(history[column].dropna(), line, label=label if len(records) > 1 else column)
         axes.set(xlabel="Step", ylabel=title, yscale="log" if title in log else "linear")
         if len(axes.lines) > 1:
             axes.legend(ncols=2)
@@ -130,7 +131,7 @@ def intervals(effects: pd.DataFrame, published: Mapping[str, float]) -> Figure:
         [published.get(name, np.nan) for name in effects.index], effects.index, "D", markersize=4, label="Published"
     )
     axes.axvline(0, color="black", linewidth=0.8)
-    axes.set(xlabel="Change in PSNR (dB)", ylim=(len(effects) - 0.5, -0.5))
+    axes.set(xlabel="Change in PSNR (dB)", ylim=(max(1, len(effects)) - 0.5, -0.5))
     figure.legend(loc="outside upper right", ncols=2)
     return figure
 
