@@ -94,7 +94,8 @@ SMALL_LIR = {"width": 16, "blocks": 0, "kernel": 3, "scales": 1, "content_steps"
 SMALL_BASELINES = {
     "dncnn": Size(SCALED | {"width": 24, "depth": 8, "lr": 3e-2}, 0.022),
     "ffdnet": Size(SCALED | {"width": 48, "depth": 6, "residual": True, "lr": 1e-2}, 0.02),
-    "rednet": Size(SCALED | {"width": 40, "depth": 5, "lr": 1e-2}, 0.022),
+    # With Adam as near to Muon's rate as the others have it, RedNet's loss jumps in mid-run.
+    "rednet": Size(SCALED | {"width": 40, "depth": 5, "muon": 8, "lr": 3e-3}, 0.022),
     "redcnn": Size(SCALED | {"width": 20, "depth": 3, "lr": 1e-2}, 0.018),
     "noise2noise": Size(SCALED | {"width": 20, "depth": 2, "lr": 1e-2}, 0.022),
     "noise2void": Size(SCALED | {"steps": 5000, "width": 16, "spacing": 4, "lr": 3e-2}, 0.022),
@@ -133,7 +134,7 @@ PROFILES = {
         sizes={
             "fdgan": Size(SMALL_FDGAN | QUICK_FDGAN | {"steps": 800, "batch": 4, "w_vgg": 0}, 0.06),
             "autoencoder": QUICK_AUTOENCODER,
-            "loss_study": QUICK_AUTOENCODER,
+            "loss_study": Size(QUICK_AUTOENCODER.settings | {"steps": 200}, 0.04),
             **dict.fromkeys(("base", "spectral", "control"), QUICK_SPECTRAL),
             "supervised": Size(QUICK_FAST, 0.02),
             **dict.fromkeys(
