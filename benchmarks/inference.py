@@ -4,7 +4,6 @@ import importlib.util
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
-from statistics import median
 from typing import Any
 
 import pandas as pd
@@ -42,16 +41,14 @@ def classical() -> dict[str, Denoiser]:
     return denoisers
 
 
-def measure(denoiser: Denoiser, images: list[tuple[Tensor, Tensor]]) -> dict[str, float]:
-    """The median of five passes after an untimed one. A method too slow for that gets one pass."""
+def measure(denoiser: Denoiser, images: list[tuple[Tensor, Tensor]], is_network: bool) -> dict[str, float]:
+    """Networks get an untimed pass first, since they prepare their kernels once for each image size."""
     outputs: list[Tensor] = []
 
     def one_pass() -> None:
         outputs[:] = [denoiser(noisy) for noisy, _ in images]
 
-    elapsed = seconds(one_pass)
-    if elapsed < 5:
-        elapsed = median(seconds(one_pass) for _ in range(5))
+    elapsed = [seconds(one_pass) for _ in range(1 + is_network)][-1]
     psnr = torch.cat([metrics.psnr(output, clean) for output, (_, clean) in zip(outputs, images, strict=True)])
     megapixels = sum(clean[0, 0].numel() for _, clean in images) / 1e6
     return {"megapixels_per_second": float(f"{megapixels / elapsed:.3g}"), "psnr": round(psnr.mean().item(), 2)}
@@ -67,7 +64,9 @@ def main() -> None:
     }
     networks |= {f"{each.title}, released": each.denoiser(task, device) for each in methods}
     images = [(pair.noisy[None], pair.clean[None]) for pair in islice(task.pairs(), 4)]
-    rows = [{"method": name} | measure(each, images) for name, each in (networks | classical()).items()]
+    rows = [
+        {"method": name} | measure(each, images, name in networks) for name, each in (networks | classical()).items()
+    ]
     report("inference", pd.DataFrame(rows), device)
 
 
