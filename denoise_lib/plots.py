@@ -72,7 +72,7 @@ def show_spectrum(axes: Axes, values: Tensor, title: str = "", **options: Any) -
 def panels(rows: Sequence[Mapping[str, Tensor]], credit: str) -> Figure:
     """A grid of zoomed crops. Each row maps captions to images."""
     columns = max(map(len, rows))
-    lines = max(caption.count("\n") + 1 for row in rows for caption in row)
+    lines = max(2, *(caption.count("\n") + 1 for row in rows for caption in row))
     side = min(1.9, 10.5 / columns)
     figure, grid = subplots(
         len(rows), columns, figsize=(side * columns, (side + 0.1 + 0.15 * lines) * len(rows) + 0.2), squeeze=False

@@ -103,7 +103,10 @@ def test_the_baselines_keep_their_floors(committed):
 
 def test_the_ablations_measure_something(committed):
     records = {key: each for key, each in committed.items() if key[0] in ablations.VARIANTS}
-    assert len(records) == 27 and min(each.steps for each in records.values()) >= 3000
+    assert (
+        len(records) == 9 * len(Study("cpu", n_seeds=None).ablation_seeds)
+        and min(each.steps for each in records.values()) >= 3000
+    )
     assert ablations.effects(ablations.by_seed(records)).word["all three discriminators"] == "better"
 
 

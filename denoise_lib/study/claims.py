@@ -155,7 +155,8 @@ def judge(results: Results, seeded: Seeded) -> pd.DataFrame:
     """
     rows = [_reproduction(results)]
     for claim in CLAIMS:
-        seeds = ablations.by_seed(seeded, claim.metric)
+        needed = [claim.variant, *claim.rivals] if isinstance(claim, Step) else ["full"]
+        seeds = ablations.by_seed(seeded, claim.metric)[needed].dropna()
         if isinstance(claim, Step):
             method, released, complete = claim.variant, [], True
             is_full_size = not seeded[method, seeds.index[0]].method.endswith("-small")

@@ -30,7 +30,8 @@ class Profile:
     """The existing weights that are shown beside a trained run."""
     sizes: dict[str, Size]
     seeds: int = 3
-    """How often the experiments on losses, ablations and controls are repeated."""
+    """How often the experiments on losses and controls are repeated."""
+    ablation_seeds: int = 3
     subsets: dict[str, int] = field(default_factory=dict)
     """By data set, how many test images BM3D and Deep Image Prior denoise. Elsewhere they take all."""
     tuning: dict[str, Task] = field(default_factory=dict)
@@ -148,6 +149,7 @@ PROFILES = {
             "dip": Size(SMALL_DIP | {"steps": 20, "width": 16, "average": 0}, 0.04),
         },
         seeds=1,
+        ablation_seeds=1,
     ),
     "cpu": Profile(
         caveat="Real data, with networks and schedules scaled down to a laptop.",
@@ -179,6 +181,7 @@ PROFILES = {
             "dip": Size(SMALL_DIP, 0.06),
             "bm3d": Size({}, 0),
         },
+        ablation_seeds=2,
         subsets={"cbsd68": 4, "kodak24": 2, "sidd_blocks": 8, "mayo_sample": 2},
         tuning={
             "photograph": Task(dataset="cbsd_tuning", noise=Noise(kind="gaussian")),

@@ -11,6 +11,7 @@ from textwrap import fill
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from denoise_lib import plots
 from denoise_lib.data.tasks import Task
@@ -131,6 +132,9 @@ def intervals(effects: pd.DataFrame, published: Mapping[str, float]) -> Figure:
         [published.get(name, np.nan) for name in effects.index], effects.index, "D", markersize=4, label="Published"
     )
     axes.axvline(0, color="black", linewidth=0.8)
+    axes.set_xscale("symlog", linthresh=1, linscale=2)
+    axes.xaxis.set_major_locator(FixedLocator([-10, -3, -1, -0.5, 0, 0.5, 1, 3, 10]))
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.set(xlabel="Change in PSNR (dB)", ylim=(max(1, len(effects)) - 0.5, -0.5))
     figure.legend(loc="outside upper right", ncols=2)
     return figure
