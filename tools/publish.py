@@ -3,6 +3,8 @@
 It takes finished `cpu` runs from `out`, and never trains. It deletes the committed records that no notebook asks for.
 """
 
+import base64
+import io
 import os
 import shutil
 import sys
@@ -11,6 +13,7 @@ from pathlib import Path
 
 import nbformat
 import torch
+from PIL import Image
 
 from denoise_lib import StudyError, load
 from denoise_lib.models.model import SHIPPED, weights_checksum
@@ -46,6 +49,24 @@ def publish_models(store: Store) -> None:
                 weights_checksum.cache_clear()
 
 
+def _smaller(png: bytes) -> bytes:
+    """The same pixels, without the alpha channel that an opaque figure does not need."""
+    buffer = io.BytesIO()
+    Image.open(io.BytesIO(png)).convert("RGB").save(buffer, "PNG", optimize=True)
+    return buffer.getvalue()
+
+
+def shrink_figures() -> None:
+    for path in (RESULTS / "figures").glob("*.png"):
+        path.write_bytes(_smaller(path.read_bytes()))
+    for path in all_notebooks():
+        notebook = read_notebook(path)
+        for data in (output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])):
+            if "image/png" in data:
+                data["image/png"] = base64.b64encode(_smaller(base64.b64decode(data["image/png"]))).decode()
+        nbformat.write(notebook, path)
+
+
 def publish_notebooks() -> None:
     with tempfile.TemporaryDirectory() as folder:
         run_notebooks([], {}, Path(folder))
@@ -69,6 +90,7 @@ def main() -> None:
     publish_models(store)
     publish_records(store)
     publish_notebooks()
+    shrink_figures()
     if (store.out / "benchmarks").is_dir():
         shutil.copytree(store.out / "benchmarks", RESULTS / "benchmarks", dirs_exist_ok=True)
     for path in documents():
