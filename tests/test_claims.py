@@ -74,8 +74,8 @@ def verdicts(committed, shifts):
             {"FDGAN, released": 20, "FDGAN-small": -20},
             "undecided at this scale",
         ),
-        ("The cycle loss raises PSNR", {"bare+vgg+cycle": 20}, "holds"),
-        ("The cycle loss raises PSNR", {"bare+vgg+cycle": -20}, "undecided at this scale"),
+        ("The VGG loss raises PSNR", {"bare+vgg": 20}, "holds"),
+        ("The VGG loss raises PSNR", {"bare+vgg": -20}, "undecided at this scale"),
         ("FDGAN's released weights score as published", {}, "holds"),
         ("FDGAN's released weights score as published", {"FDGAN, released": -0.5}, "does not hold"),
         ("On Poisson noise, FDGAN beats all", {}, "undecided at this scale"),  # it is given no records

@@ -130,9 +130,8 @@ def test_nbval_fails_on_a_figure_that_is_off_in_its_last_digit(tmp_path):
 )
 def test_records_agree_with_independent_figures(method, noise, expected):
     dataset = "sidd_blocks" if noise == "real" else "cbsd68"
-    record = next(
-        each for each in RECORDS.values() if (each.method, each.noise, each.dataset) == (method, noise, dataset)
-    )
+    whole = [each for each in RECORDS.values() if not each.config["subset"]]
+    (record,) = [each for each in whole if (each.method, each.noise, each.dataset) == (method, noise, dataset)]
     assert record.psnr == pytest.approx(expected, abs=0.05)
     if (method, noise) == ("FDGAN", "gaussian25"):
         assert record.ssim == pytest.approx(0.8434, abs=0.003)
