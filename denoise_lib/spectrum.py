@@ -13,6 +13,11 @@ OPPONENT = torch.nn.functional.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], 
 """Brightness and two colour differences, as the rows of a rotation."""
 
 
+def opponent(channels: int) -> Tensor:
+    """`OPPONENT` for colour images. A grey image is its own brightness."""
+    return OPPONENT if channels == 3 else torch.ones(1, 1)
+
+
 def grey(images: Tensor) -> Tensor:
     """The luma of RGB images, as (..., 1, H, W)."""
     red, green, blue = images.split(1, dim=-3)

@@ -32,10 +32,6 @@ class Package(Source):
         raise TypeError("A package is not an image.")
 
 
-def _opponent(channels: int) -> Tensor:
-    return spectrum.OPPONENT if channels == 3 else torch.ones(1, 1)
-
-
 def _patches(image: Tensor) -> Tensor:
     return image.unfold(1, SIDE, SIDE).unfold(2, SIDE, SIDE).flatten(1, 2).transpose(0, 1)
 
@@ -57,7 +53,7 @@ def noise_power(pairs: Sequence[Pair], window: tuple[float, float], per_grain: b
     hann = torch.hann_window(SIDE + 2, periodic=False)[1:-1]
     taper, powers = torch.outer(hann, hann) / hann.square().mean(), []
     for pair in pairs:
-        noise = torch.einsum("jc,chw->jhw", _opponent(len(pair.noisy)), pair.noisy - pair.clean)
+        noise = torch.einsum("jc,chw->jhw", spectrum.opponent(len(pair.noisy)), pair.noisy - pair.clean)
         power = spectrum.power(_patches(noise)[_shown(pair.noisy, window)] * taper).mean(0)
         powers.append(power / grain(pair.noisy, window) ** 2 if per_grain else power)
     return torch.stack(powers).mean(0)
@@ -97,7 +93,7 @@ class BlockMatching(Fixed):
 
         def denoise(image: Tensor) -> Tensor:
             power = measured * grain(image, window) ** 2 if is_real else measured
-            basis = _opponent(len(image)) * scale / len(image) ** 0.5
+            basis = spectrum.opponent(len(image)) * scale / len(image) ** 0.5
             power = power * scale**2 / len(image)
             if self.spectrum:
                 # The wrapped row and column put zero frequency exactly in the middle.

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from denoise_lib.spectrum import OPPONENT, frequencies
+from denoise_lib.spectrum import frequencies, opponent
 
 RADII = (0, 0.016, 0.031, 0.047, 0.0625, 0.094, 0.125, 0.19, 0.25, 0.35, 0.5, 0.71)
 """The frequencies, in cycles per pixel, at which a radial spectrum has its knots."""
@@ -38,7 +38,7 @@ class NoiseModel(nn.Module):
         self.register_buffer("gamma", torch.ones(()))
         self.register_buffer("share", torch.ones(images))
         self.register_buffer("radii", torch.tensor(RADII), persistent=False)
-        self.mixing = nn.Parameter((OPPONENT.T if channels == 3 else torch.eye(1)).clone())
+        self.mixing = nn.Parameter(opponent(channels).T.clone())
         self.radial = nn.Parameter(torch.zeros(channels, len(RADII)))
         self.detail = nn.Parameter(torch.zeros(channels, DETAIL_KNOTS, DETAIL_KNOTS))
         self.stripes = nn.Parameter(torch.zeros(2, channels, STRIPE_KNOTS))
