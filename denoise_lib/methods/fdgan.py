@@ -16,6 +16,7 @@ from denoise_lib.losses.structural import padded_ssim
 from denoise_lib.losses.unpaired import background, lsgan, total_variation
 from denoise_lib.methods.accelerate import accelerated
 from denoise_lib.methods.base import Schedule, Trained, Trainer, descend
+from denoise_lib.methods.muon import split_for_muon
 from denoise_lib.models.discriminators import PatchDiscriminator, SpectralDiscriminator, random_grey_weights
 from denoise_lib.models.model import build, channels_last
 from denoise_lib.models.renoiser import Renoiser
@@ -41,6 +42,8 @@ class Fdgan(Trained):
     schedule: Schedule = "late-linear"
     lr: PositiveFloat = 1e-4
     discriminator_lr: PositiveFloat = 1e-4
+    muon: NonNegativeFloat = 0
+    """Above 0, Muon trains the denoiser's kernels, but for the first and last, at this multiple of `lr`."""
 
     generator: Literal["carn", "unet"] = "carn"
     width: PositiveInt = 64
@@ -125,11 +128,13 @@ class FdganTrainer(Trainer):
         )
         self.networks = nn.ModuleDict({**dict(generators.items()), **dict(self.discriminators.items())})
         channels_last(self.networks, device)
+        rest, muon = split_for_muon(generators["denoiser"], settings.muon * settings.lr)
         self.optimisers = [
-            torch.optim.Adam(generators.parameters(), settings.lr, fused=True),
+            torch.optim.Adam([*rest, *generators["renoiser"].parameters()], settings.lr, fused=True),
             torch.optim.Adam(
                 self.discriminators.parameters(), settings.discriminator_lr, (0.5, 0.999), weight_decay=1e-4, fused=True
             ),
+            *muon,
         ]
         convolutional = {name: network for name, network in self.networks.items() if name != "spectral"}
         if settings.w_vgg:
@@ -172,7 +177,7 @@ class FdganTrainer(Trainer):
 
     def step(self, batch: Batch) -> dict[str, Tensor]:
         noisy, clean = batch
-        generator_optimiser, discriminator_optimiser = self.optimisers
+        generator_optimiser, discriminator_optimiser, *muon = self.optimisers
         denoised = self.forward["denoiser"](noisy)
         grey_weights = random_grey_weights(noisy.device)
 
@@ -184,5 +189,5 @@ class FdganTrainer(Trainer):
         self.discriminators.requires_grad_(False)
         losses = self.generator_losses(noisy, denoised, grey_weights)
         total = torch.stack([self.weights[name] * loss for name, loss in losses.items()]).sum()
-        descend(total, generator_optimiser)
+        descend(total, generator_optimiser, *muon)
         return judged | losses

@@ -30,8 +30,7 @@ class Profile:
     """The existing weights that are shown beside a trained run."""
     sizes: dict[str, Size]
     seeds: int = 3
-    """How often the experiments on losses and controls are repeated."""
-    ablation_seeds: int = 3
+    """How often the ablations and the experiments on losses and controls are repeated."""
     subsets: dict[str, int] = field(default_factory=dict)
     """By data set, how many test images BM3D and Deep Image Prior denoise. Elsewhere they take all."""
     tuning: dict[str, Task] = field(default_factory=dict)
@@ -51,7 +50,11 @@ SMALL_FDGAN = {
     "batch": 8,
     "patch": 32,
     "lr": 1e-3,
-    "discriminator_lr": 1e-3,
+    "discriminator_lr": 2e-3,
+    # With Adam alone at a rate that is held this high, about one run in ten collapses.
+    "muon": 6,
+    "schedule": "linear",
+    "warmup": 20,
     "average": 0.99,
     "w_clean": 0.1,
     "w_texture": 0.1,
@@ -149,7 +152,6 @@ PROFILES = {
             "dip": Size(SMALL_DIP | {"steps": 20, "width": 16, "average": 0}, 0.04),
         },
         seeds=1,
-        ablation_seeds=1,
     ),
     "cpu": Profile(
         caveat="Real data, with networks and schedules scaled down to a laptop.",
@@ -174,14 +176,11 @@ PROFILES = {
             "blind_base": Size(
                 LONG_FAST | {"start": "spectral-base", "steps": 13_000, "muon_lr": 0.01, "lr": 2e-3}, 0.11
             ),
-            **dict.fromkeys(
-                ("ablation", "table"), Size(SMALL_FDGAN | {"steps": 3000, "batch": 4, "average": 0.995}, 0.075)
-            ),
+            **dict.fromkeys(("ablation", "table"), Size(SMALL_FDGAN | {"steps": 3000, "average": 0.995}, 0.1)),
             **SMALL_BASELINES,
             "dip": Size(SMALL_DIP, 0.06),
             "bm3d": Size({}, 0),
         },
-        ablation_seeds=2,
         subsets={"cbsd68": 4, "kodak24": 2, "sidd_blocks": 8, "mayo_sample": 2},
         tuning={
             "photograph": Task(dataset="cbsd_tuning", noise=Noise(kind="gaussian")),

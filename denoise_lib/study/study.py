@@ -78,7 +78,6 @@ class Study:
         self._profile, self._sizes = PROFILES[given.profile], PROFILES[given.size].sizes
         self.profile, self.seed = given.profile, given.seed
         self.seeds = range(given.seed, given.seed + (given.n_seeds or self._profile.seeds))
-        self.ablation_seeds = range(given.seed, given.seed + (given.n_seeds or self._profile.ablation_seeds))
         self.store = Store.from_environment()
         self.report = Path(os.environ.get("DENOISE_REPORT") or self.store.out)
 
