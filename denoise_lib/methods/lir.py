@@ -38,6 +38,8 @@ class Lir(Trained):
     width: PositiveInt = 64
     blocks: NonNegativeInt = 4
     kernel: int = Field(default=7, ge=3)
+    plain: bool = False
+    """Whether the generators go without normalisation, as `models.lir.LirNet` explains."""
     centre: float = 0
     gain: PositiveFloat = 1
     scales: PositiveInt = 3
@@ -59,7 +61,7 @@ class Lir(Trained):
 
     @property
     def architecture(self) -> dict[str, Any]:
-        return {"network": "lir"} | self.model_dump(include={"width", "blocks", "kernel", "centre", "gain"})
+        return {"network": "lir"} | self.model_dump(include={"width", "blocks", "kernel", "plain", "centre", "gain"})
 
     def trainer(self, device: torch.device) -> "LirTrainer":
         return LirTrainer(self, device)
@@ -75,13 +77,13 @@ class LirTrainer(Trainer):
 
     def __init__(self, settings: Lir, device: torch.device) -> None:
         self.settings, self.weights = settings, WEIGHTS | {"vgg": settings.w_vgg}
-        width, blocks, kernel = settings.width, settings.blocks, settings.kernel
-        self.denoiser = lir.LirNet(width, blocks, kernel, settings.centre, settings.gain)
+        width, blocks, kernel, plain = settings.width, settings.blocks, settings.kernel, settings.plain
+        self.denoiser = lir.LirNet(width, blocks, kernel, settings.centre, settings.gain, plain)
         generators = {
             "denoiser": self.denoiser,
-            "clean_encoder": lir.encoder(width, blocks, kernel),
-            "noise_encoder": lir.noise_encoder(width, kernel),
-            "noisy_decoder": lir.decoder(2 * width, blocks, kernel),
+            "clean_encoder": lir.encoder(width, blocks, kernel, plain),
+            "noise_encoder": lir.noise_encoder(width, kernel, plain),
+            "noisy_decoder": lir.decoder(2 * width, blocks, kernel, plain),
         }
         judges = {f"{domain}_judge": lir.ImageDiscriminator(width, settings.scales) for domain in ("noisy", "clean")}
         self.content_judge = lir.content_discriminator(width)

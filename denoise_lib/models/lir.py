@@ -19,6 +19,18 @@ def _normalised(inputs: int, outputs: int, kernel: int, stride: int = 1) -> list
     return [_conv(inputs, outputs, kernel, stride), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
 
+def _linear(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2)
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
+    assert layer.bias is not None
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _leaky(inputs: int, outputs: int, kernel: int, stride: int = 1) -> list[nn.Module]:
+    return [_linear(inputs, outputs, kernel, stride), nn.LeakyReLU(0.2, inplace=True)]
+
+
 class Block(nn.Sequential):
     def __init__(self, width: int) -> None:
         super().__init__(*_normalised(width, width, 3), *_normalised(width, width, 3)[:-1])
@@ -27,33 +39,43 @@ class Block(nn.Sequential):
         return features + super().forward(features)
 
 
-def encoder(width: int, blocks: int, kernel: int) -> nn.Sequential:
+def encoder(width: int, blocks: int, kernel: int, plain: bool) -> nn.Sequential:
     """An image as a code of 4 * `width` channels at a quarter of its size."""
-    stem = _normalised(3, width, kernel) + _normalised(width, 2 * width, 4, 2) + _normalised(2 * width, 4 * width, 4, 2)
+    layer = _leaky if plain else _normalised
+    stem = layer(3, width, kernel) + layer(width, 2 * width, 4, 2) + layer(2 * width, 4 * width, 4, 2)
     return nn.Sequential(*stem, *(Block(4 * width) for _ in range(blocks)))
 
 
-def noise_encoder(width: int, kernel: int) -> nn.Sequential:
-    return encoder(width, 0, kernel).append(_conv(4 * width, 4 * width, 1))
+def noise_encoder(width: int, kernel: int, plain: bool) -> nn.Sequential:
+    return encoder(width, 0, kernel, plain).append((_linear if plain else _conv)(4 * width, 4 * width, 1))
 
 
-def decoder(width: int, blocks: int, kernel: int) -> nn.Sequential:
+def decoder(width: int, blocks: int, kernel: int, plain: bool) -> nn.Sequential:
     """The reverse of `encoder`. Its layer norm takes its statistics from the whole image."""
     layers = nn.Sequential(*(Block(4 * width) for _ in range(blocks)))
     for outputs in (2 * width, width):
-        norm = nn.GroupNorm(1, outputs)
-        nn.init.uniform_(norm.weight)
-        conv = _conv(2 * outputs, outputs, min(5, kernel))
-        layers.extend([nn.Upsample(scale_factor=2), conv, norm, nn.ReLU(inplace=True)])
-    return layers.extend([_conv(width, 3, kernel), nn.Tanh()])
+        if plain:
+            layers.extend([nn.ConvTranspose2d(2 * outputs, outputs, 2, 2), nn.LeakyReLU(0.2, inplace=True)])
+        else:
+            norm = nn.GroupNorm(1, outputs)
+            nn.init.uniform_(norm.weight)
+            conv = _conv(2 * outputs, outputs, min(5, kernel))
+            layers.extend([nn.Upsample(scale_factor=2), conv, norm, nn.ReLU(inplace=True)])
+    return layers.extend([_linear(width, 3, kernel)] if plain else [_conv(width, 3, kernel), nn.Tanh()])
 
 
 class LirNet(Scaled):
-    """The denoiser: the noisy domain's content encoder, then the clean domain's decoder."""
+    """The denoiser: the noisy domain's content encoder, then the clean domain's decoder.
 
-    def __init__(self, width: int = 64, blocks: int = 4, kernel: int = 7, centre: float = 0, gain: float = 1) -> None:
+    A `plain` one has no normalisation outside its blocks and no tanh, and enlarges by transposed convolution.
+    Statistics from a few small crops erase their colour and contrast, which the code has to carry.
+    """
+
+    def __init__(
+        self, width: int = 64, blocks: int = 4, kernel: int = 7, centre: float = 0, gain: float = 1, plain: bool = False
+    ) -> None:
         super().__init__(16, centre, gain)  # so that the smallest image still has something to reflect
-        self.encoder, self.decoder = encoder(width, blocks, kernel), decoder(width, blocks, kernel)
+        self.encoder, self.decoder = encoder(width, blocks, kernel, plain), decoder(width, blocks, kernel, plain)
 
     def body(self, images: Tensor) -> Tensor:
         return self.decoder(self.encoder(images))
