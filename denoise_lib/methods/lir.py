@@ -1,5 +1,6 @@
 """LIR (Du et al. 2020): unpaired translation through a content code that should hold no noise."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -32,6 +33,8 @@ class Lir(Trained):
     flip: bool = True
     schedule: Schedule = "halving"
     lr: PositiveFloat = 1e-4
+    discriminator_lr: PositiveFloat | None = None
+    """None is `lr`."""
     muon: NonNegativeFloat = 0
     """Above 0, Muon trains the generators' kernels, but for the very first and last, at this multiple of `lr`."""
 
@@ -42,6 +45,7 @@ class Lir(Trained):
     """Whether the generators go without normalisation, as `models.lir.LirNet` explains."""
     centre: float = 0
     gain: PositiveFloat = 1
+    discriminator_gain: PositiveFloat = 1
     scales: PositiveInt = 3
     content_steps: PositiveInt = 4
     """Updates of the content discriminator in each step, all on that step's batch."""
@@ -85,19 +89,21 @@ class LirTrainer(Trainer):
             "noise_encoder": lir.noise_encoder(width, kernel, plain),
             "noisy_decoder": lir.decoder(2 * width, blocks, kernel, plain),
         }
-        judges = {f"{domain}_judge": lir.ImageDiscriminator(width, settings.scales) for domain in ("noisy", "clean")}
+        judge = partial(lir.ImageDiscriminator, width, settings.scales, settings.discriminator_gain)
+        judges = {f"{domain}_judge": judge() for domain in ("noisy", "clean")}
         self.content_judge = lir.content_discriminator(width)
         self.judges = nn.ModuleList([*judges.values(), self.content_judge])
         self.networks = nn.ModuleDict({**generators, **judges, "content_judge": self.content_judge})
         channels_last(self.networks, device)
         self.vgg = channels_last(VggFeatures(settings.vgg, "released"), device) if settings.w_vgg else None
 
-        def adam(parameters: Any, share: float = 1) -> torch.optim.Optimizer:
-            return torch.optim.Adam(parameters, share * settings.lr, (0.0, 0.9), weight_decay=1e-4, fused=True)
+        def adam(parameters: Any, rate: float) -> torch.optim.Optimizer:
+            return torch.optim.Adam(parameters, rate, (0.0, 0.9), weight_decay=1e-4, fused=True)
 
-        self.optimisers = [adam(self.content_judge.parameters(), 0.5), adam(self.judges[:2].parameters())]
+        rate = settings.discriminator_lr or settings.lr
+        self.optimisers = [adam(self.content_judge.parameters(), rate / 2), adam(self.judges[:2].parameters(), rate)]
         rest, muon = split_for_muon(nn.ModuleDict(generators), settings.muon * settings.lr)
-        self.optimisers += [adam(rest), *muon]
+        self.optimisers += [adam(rest, settings.lr), *muon]
 
     def encode(self, noisy: Tensor, clean: Tensor) -> list[Tensor]:
         """The content of each side, and the noise."""

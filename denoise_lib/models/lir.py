@@ -96,16 +96,17 @@ def content_discriminator(width: int) -> nn.Sequential:
 
 
 class ImageDiscriminator(nn.Module):
-    """Judges an image at each of `scales` sizes. It pads with zeros, where the original reflects."""
+    """Judges `gain` * image at each of `scales` sizes. It pads with zeros, where the original reflects."""
 
-    def __init__(self, width: int = 64, scales: int = 3) -> None:
+    def __init__(self, width: int = 64, scales: int = 3, gain: float = 1) -> None:
         super().__init__()
+        self.gain = gain
         self.judges = nn.ModuleList(_judge([3, width, 2 * width, 4 * width, 8 * width], 4, 0.2) for _ in range(scales))
 
     def forward(self, images: Tensor, target: Tensor) -> Tensor:
         """The least-squares loss against a `target` for each image, summed over the scales."""
         losses = []
         for judge in self.judges:
-            losses.append((judge(images) - target).square().mean())
+            losses.append((judge(self.gain * images) - target).square().mean())
             images = F.avg_pool2d(images, 3, 2, 1, count_include_pad=False)
         return torch.stack(losses).sum()
