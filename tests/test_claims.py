@@ -48,8 +48,8 @@ def committed():
     return {key: study.store.find(run)[0] for key, run in runs.items()}
 
 
-def verdicts(committed, shifts):
-    """The verdicts after the PSNR of some methods or variants is moved by `shifts`."""
+def judged(committed, shifts, noises=claims.LEVELS):
+    """The claims after the PSNR of some methods or variants is moved by `shifts`."""
 
     def moved(key, record):
         scores = record.scores.model_copy(
@@ -58,9 +58,9 @@ def verdicts(committed, shifts):
         return record.model_copy(update={"scores": scores})
 
     records = {key: moved(key, record) for key, record in committed.items()}
-    results = {noise: {key[0]: each for key, each in records.items() if key[1] == noise} for noise in claims.LEVELS}
+    results = {noise: {key[0]: each for key, each in records.items() if key[1] == noise} for noise in noises}
     seeded = {key: each for key, each in records.items() if key[0] in {*ablations.VARIANTS, *claims.AUTOENCODERS}}
-    return claims.judge(results, seeded).set_index("Claim").Verdict
+    return claims.judge(results, seeded).set_index("Claim")
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,16 @@ def verdicts(committed, shifts):
     ],
 )
 def test_verdicts_follow_the_records_and_only_released_weights_refute(committed, claim, shifts, expected):
-    assert verdicts(committed, shifts)[claim] == expected
+    assert judged(committed, shifts).Verdict[claim] == expected
+
+
+def test_a_rival_that_is_as_weak_in_the_paper_counts_and_both_forms_of_bm3d_are_shown(committed):
+    claim, lir = "On structured noise, FDGAN beats CBM3D, DIP and LIR", committed["LIR-small", "structured25"].psnr
+    for psnr, counts in ((17.5, True), (16.5, False)):  # published: 16.90, and the input has 20.5
+        shifts = {"LIR-small": psnr - lir, "DIP-small": 1, "CBM3D, given the spectrum": 20}
+        text = judged(committed, shifts, ["structured25"])["Our runs"][claim]
+        assert ("Too weak to count" not in text) == counts
+        assert text.startswith("worse") and "Among the paper's own rivals, better" in text
 
 
 def test_each_baselines_rate_is_the_best_of_its_search(committed):
@@ -103,10 +112,8 @@ def test_the_baselines_keep_their_floors(committed):
 
 def test_the_ablations_measure_something(committed):
     records = {key: each for key, each in committed.items() if key[0] in ablations.VARIANTS}
-    assert (
-        len(records) == 9 * len(Study("cpu", n_seeds=None).ablation_seeds)
-        and min(each.steps for each in records.values()) >= 3000
-    )
+    assert len(records) == 9 * 3 and min(each.steps for each in records.values()) >= 3000
+    assert min(each.psnr for each in records.values()) > committed["Noisy input", "gaussian50"].psnr  # no collapse
     assert ablations.effects(ablations.by_seed(records)).word["all three discriminators"] == "better"
 
 
@@ -121,11 +128,17 @@ def test_a_table_has_every_method_of_the_papers_and_no_empty_cell(committed):
 def test_ablations_are_chosen_by_table_or_by_name():
     mine = {"mine": {"extra_loss": "l2"}}
     assert list(ablations.chosen(4, None, mine)) == [*ablations.TABLES["4"], "mine"]
-    assert list(ablations.chosen(None, "detached mine", mine)) == ["detached", "mine"]
+    assert list(ablations.chosen(None, "detached mine", mine)) == ["detached", "mine", "full"]
+    assert list(ablations.chosen(None, "detached", mine)) == ["detached"]
     assert ablations.chosen(None, None, {}).keys() == ablations.VARIANTS.keys()
     for table, variant, message in ((6, None, "table"), (None, "detatched", "Did you mean 'detached'")):
         with pytest.raises(StudyError, match=message):
             ablations.chosen(table, variant, {})
+
+
+def test_two_variants_that_are_one_run_make_no_step():
+    scores = pd.DataFrame({"full": [3.0, 3.1], "detached": [3.0, 3.1], "no-adversary": [1.0, 1.2]})
+    assert ablations.effects(scores).index.tolist() == ["all three discriminators"]
 
 
 def test_exported_text_stays_text(tmp_path):

@@ -100,6 +100,13 @@ def test_a_training_sweep_from_a_yaml_grid_reports_its_records_scores(tmp_path, 
     assert (study.store.out / "sweeps/02_fdgan_training/summary.png").is_file()
 
 
+@pytest.mark.parametrize(("fixed", "expected"), [({}, "1\n"), ({"n_seeds": 2}, "2\n")])
+def test_a_swept_seed_is_one_seed_unless_more_are_asked_for(fixed, expected, tmp_path):
+    source = notebook(tmp_path / "n.ipynb", "seed = 0\nn_seeds = None", "print(n_seeds)")
+    summary = denoise_lib.sweep(source, {"seed": [4]}, fixed, out=tmp_path / "out")
+    assert printed(tmp_path / "out/sweeps/n" / summary.notebook[0]) == expected
+
+
 def test_the_environments_profile_is_part_of_a_point(tmp_path, monkeypatch):
     source = notebook(tmp_path / "n.ipynb", "profile = None\nx = 0", "print(profile)")
     for profile in ("quick", "cpu"):

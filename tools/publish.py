@@ -79,6 +79,10 @@ def publish_notebooks() -> None:
                 for output in cell.get("outputs", []):
                     output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
             nbformat.write(notebook, path)
+        pages = "".join(path.read_text(encoding="utf-8") for path in documents())
+        for path in list(Path(folder, "figures").iterdir()):
+            if f"figures/{path.name}" not in pages:  # its notebook holds it already
+                path.unlink()
         for kind in ("tables", "figures"):
             shutil.rmtree(RESULTS / kind, ignore_errors=True)
             shutil.copytree(Path(folder, kind), RESULTS / kind)

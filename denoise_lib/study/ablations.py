@@ -42,7 +42,10 @@ STEPS = {
 
 
 def chosen(table: object, variant: object, own: Variants) -> Variants:
-    """The variants named by `variant` or, if it is None, those of `table` and the reader's `own`."""
+    """The variants named by `variant` or, if it is None, those of `table` and the reader's `own`.
+
+    One of `own` brings the full model with it, to be compared with.
+    """
     every = {**VARIANTS, **own}
     tables = list(TABLES) if table is None else [str(each) for each in as_list(table)]
     for name in tables:
@@ -52,7 +55,7 @@ def chosen(table: object, variant: object, own: Variants) -> Variants:
     for name in names:
         if name not in every:
             raise unknown("variant", name, every)
-    return {name: every[name] for name in names}
+    return {name: every[name] for name in [*names, *(["full"] if own.keys() & {*names} else [])]}
 
 
 def by_seed(records: Mapping[tuple[str, int], Record], metric: str = "psnr") -> pd.DataFrame:
@@ -64,7 +67,14 @@ def by_seed(records: Mapping[tuple[str, int], Record], metric: str = "psnr") -> 
 
 
 def effects(scores: pd.DataFrame) -> pd.DataFrame:
-    """What each step adds to `by_seed`'s scores. A reader's own variant is set against the full model."""
+    """What each step adds to `by_seed`'s scores. A reader's own variant is set against the full model.
+
+    A step is left out if both its variants are one run, as when the recipe or the profile lacks that part anyway.
+    """
     steps = STEPS | {name: ("full", name) for name in scores if name not in VARIANTS}
-    rows = {name: paired(scores[b], scores[a])._asdict() for name, (a, b) in steps.items() if {a, b} <= {*scores}}
+    rows = {
+        name: paired(scores[b], scores[a])._asdict()
+        for name, (a, b) in steps.items()
+        if {a, b} <= {*scores} and not scores[a].equals(scores[b])
+    }
     return pd.DataFrame.from_dict(rows, "index", columns=["gap", "low", "high", "spread", "detectable", "word"])

@@ -27,10 +27,8 @@ def contenders(study: Study, task: Task) -> dict[str, Run]:
     if study.trains("bm3d"):
         runs += [study.bm3d(task)] if kind == "gaussian" else [study.bm3d(task), study.bm3d(task, spectrum=True)]
     runs += [study.baseline(name, task) for name in TRAINED_BASELINES.get(kind, TRAINED_BASELINES["other"])]
-    runs += [
-        study.deep_image_prior(task),
-        study.fdgan(task, budget="fdgan" if task == study.task("gaussian") else "table"),
-    ]
+    shared = {"gaussian25": "fdgan", "gaussian50": "ablation"}  # these are the runs of notebooks 02 and 04
+    runs += [study.deep_image_prior(task), study.fdgan(task, budget=shared.get(task.noise_label, "table"))]
     runs += [study.autoencoder(task)] if task == study.task("real") else []
     return (
         {run.method.title: run for run in runs} | study.references(task) | {"Spectral matching": study.spectral(task)}
@@ -67,7 +65,8 @@ def beside_published(records: Mapping[str, Record], table: str, noise: str) -> p
     subset, count = shared_images(*records.values()), len(records["Noisy input"].scores.images)
     rows = {}
     for title, record in records.items():
-        is_whole, name = len(record.scores.images) == count, None if "spectrum" in title else family(title)
+        is_whole = len(record.scores.images) == count
+        name = None if record.config["method"].get("spectrum") else family(title)
         row = {
             "PSNR": f"{record.psnr:.2f}" if is_whole else "too slow",
             "SSIM": f"{record.ssim:.4f}" if is_whole else "too slow",

@@ -90,7 +90,9 @@ class Lead:
     can_refute: bool
     """Whether the claim's method is at its full size."""
     rival_failed: bool = False
-    """Whether the rival is scaled down, and so weak that it loses to the input or to the low-pass filter."""
+    """Whether the rival is scaled down, scores less than published, and loses to the input or the low-pass filter."""
+    beyond_paper: bool = False
+    """Whether the rival is a stronger form than the paper's table has: released weights, or BM3D with the spectrum."""
 
 
 def verdict(trained: Sequence[Lead], released: Sequence[Lead], complete: bool) -> str:
@@ -111,16 +113,20 @@ def _published(table: str, method: str, rivals: Sequence[str], metric: str) -> s
 def _narrowest(leads: Sequence[Lead], metric: str) -> str:
     if not leads:
         return "not run in this profile"
-    lead = min(
-        leads, key=lambda each: (["worse", "undecided", "better"].index(each.difference.word), each.difference.gap)
+    order = ["worse", "undecided", "better"]
+    ranked = sorted(leads, key=lambda each: (order.index(each.difference.word), each.difference.gap))
+    shown = [ranked[0], *[each for each in ranked if not each.beyond_paper][: ranked[0].beyond_paper]]
+    text = ". Among the paper's own rivals, ".join(
+        f"{each.difference.word}: {each.difference.text(views.DECIMALS[metric])} {UNITS[metric]} over {each.over}"
+        for each in shown
     )
-    text = f"{lead.difference.word}: {lead.difference.text(views.DECIMALS[metric])} {UNITS[metric]} over {lead.over}"
     failed = dict.fromkeys(each.over.split(" (")[0] for each in leads if each.rival_failed)
     return f"{text}. Too weak to count: {', '.join(failed)}" if failed else text
 
 
 def _contests(claim: Contest, results: Results, released: bool, spread: float) -> Iterator[Lead]:
     for noise, records in ((noise, results[noise]) for noise in claim.noises if noise in results):
+        paper = views.published(claim.table).query("noise == @noise").set_index("method").published_psnr
         for ours, (rival, theirs) in product(records.values(), records.items()):
             is_ours = family(ours.method) == claim.method and (ours.weights == "released") == released
             # Our runs meet only each other and the untrained methods, never released weights.
@@ -133,7 +139,8 @@ def _contests(claim: Contest, results: Results, released: bool, spread: float) -
                     f"{rival} ({where}{len(images)} images)",
                     paired(first, second, spread=spread if ours.steps or theirs.steps else 0),
                     can_refute=not ours.method.endswith("-small"),
-                    rival_failed=rival.endswith("-small") and theirs.psnr < floor,
+                    rival_failed=rival.endswith("-small") and theirs.psnr < min(floor, paper[family(rival)]),
+                    beyond_paper=family(rival) != rival.removesuffix("-small"),
                 )
 
 

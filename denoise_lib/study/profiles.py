@@ -66,6 +66,8 @@ SMALL_FDGAN = {
     "w_background": 0.5,
     "w_tv": 0.1,
 }
+# The discriminators barely notice weak noise, so at their usual weights these terms hold the denoiser at the identity.
+LIGHT_CYCLE = {"w_cycle": 0.1, "w_frequency": 0.01, "w_ssim": 0.02, "w_background": 0.25}
 # Two photographs a side are too few for the discriminators to learn what noise is, so `quick` leans on total variation.
 QUICK_FDGAN = {"w_clean": 0.02, "w_texture": 0.05, "w_cycle": 0.05, "w_frequency": 0.005, "w_ssim": 0.02, "w_tv": 0.8}
 SMALL_AUTOENCODER = {
@@ -94,7 +96,20 @@ FAST_GENERATOR = {"width": 48, "deep": 64, "bottom": 96}
 CONTINUED = {"start": "spectral-base", "batch": 4, "patch": 88, "muon_lr": 0.005, "lr": 1e-3}
 SCHEDULED = {"steps": 2500, "batch": 6, "patch": 32, "schedule": "linear", "warmup": 30, "muon": 3}
 SCALED = SCHEDULED | {"centre": 0.5, "gain": 4}
-SMALL_LIR = {"width": 16, "blocks": 0, "kernel": 3, "scales": 1, "content_steps": 1, "code_noise": 0.2, "w_vgg": 0}
+SMALL_LIR = {
+    "batch": 4,
+    "width": 16,
+    "blocks": 0,
+    "kernel": 3,
+    "plain": True,
+    "gain": 2,
+    "discriminator_gain": 6,
+    "discriminator_lr": 1e-3,
+    "scales": 1,
+    "content_steps": 1,
+    "code_noise": 0.2,
+    "w_vgg": 0,
+}
 SMALL_BASELINES = {
     "dncnn": Size(SCALED | {"width": 24, "depth": 8, "lr": 3e-2}, 0.022),
     "ffdnet": Size(SCALED | {"width": 48, "depth": 6, "residual": True, "lr": 1e-2}, 0.02),
@@ -103,7 +118,7 @@ SMALL_BASELINES = {
     "redcnn": Size(SCALED | {"width": 20, "depth": 3, "lr": 1e-2}, 0.018),
     "noise2noise": Size(SCALED | {"width": 20, "depth": 2, "lr": 1e-2}, 0.022),
     "noise2void": Size(SCALED | {"steps": 5000, "width": 16, "spacing": 4, "lr": 3e-2}, 0.022),
-    "lir": Size(SCALED | SMALL_LIR | {"steps": 1400, "batch": 4, "gain": 2, "lr": 1e-2}, 0.13),
+    "lir": Size(SCALED | SMALL_LIR | {"lr": 1e-2}, 0.07),
 }
 FULL_SIZE_SECONDS = {
     "dncnn": 14,
@@ -176,12 +191,13 @@ PROFILES = {
             "blind_base": Size(
                 LONG_FAST | {"start": "spectral-base", "steps": 13_000, "muon_lr": 0.01, "lr": 2e-3}, 0.11
             ),
-            **dict.fromkeys(("ablation", "table"), Size(SMALL_FDGAN | {"steps": 3000, "average": 0.995}, 0.1)),
+            "ablation": Size(SMALL_FDGAN | {"steps": 3000, "average": 0.995}, 0.1),
+            "table": Size(SMALL_FDGAN | LIGHT_CYCLE | {"steps": 3000, "average": 0.995}, 0.1),
             **SMALL_BASELINES,
             "dip": Size(SMALL_DIP, 0.06),
             "bm3d": Size({}, 0),
         },
-        subsets={"cbsd68": 4, "kodak24": 2, "sidd_blocks": 8, "mayo_sample": 2},
+        subsets={"cbsd68": 4, "kodak24": 2, "sidd_blocks": 8},
         tuning={
             "photograph": Task(dataset="cbsd_tuning", noise=Noise(kind="gaussian")),
             "ct": Task(dataset="ct_tuning"),

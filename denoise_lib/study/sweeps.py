@@ -74,7 +74,10 @@ def sweep(
     fixed = dict(parameters or {}) | ({"profile": profile} if profile else {})
     if twice := sorted(fixed.keys() & grid.keys()):
         raise StudyError(f"{twice[0]!r} is both swept and fixed.")
-    if "profile" in declared_parameters(path) and "profile" not in grid and not fixed.get("profile"):
+    declared = declared_parameters(path)
+    if "seed" in grid and "n_seeds" in declared and "n_seeds" not in grid:
+        fixed.setdefault("n_seeds", 1)  # or each point would average over its neighbours' seeds
+    if "profile" in declared and "profile" not in grid and not fixed.get("profile"):
         fixed["profile"] = default_profile()  # here, since a worker's DENOISE_PROFILE may differ
     if jobs < 1 or (scheduler and jobs > 1):
         raise StudyError("Give either a number of jobs, 1 or more, or a scheduler.")

@@ -47,6 +47,18 @@ def bands(records: Mapping[str, Record]) -> pd.DataFrame:
     return pd.DataFrame([record.scores.band_errors for record in records.values()], list(records), names).round(1)
 
 
+def bands_over_seeds(records: Mapping[tuple[str, int], Record]) -> pd.DataFrame:
+    """Each variant's mean `bands` and LFD. With several seeds, a last row has the median variant's range."""
+    by_run = bands({str(key): record for key, record in records.items()})
+    groups = by_run.assign(lfd=[each.lfd for each in records.values()]).groupby(
+        np.array([name for name, _ in records]), sort=False
+    )
+    means = groups.mean()
+    if len(means) < len(records):
+        means.loc["typical range between seeds"] = (groups.max() - groups.min()).median()
+    return means.round(dict.fromkeys(by_run, 1) | DECIMALS)
+
+
 def differences(method: Method) -> pd.DataFrame:
     """Every setting in which a method differs from its full size under the `study` recipe."""
     ours, full = method.model_dump(exclude_defaults=True), type(method)().model_dump()
@@ -77,6 +89,13 @@ def published(table: str) -> pd.DataFrame:
     """The figures of one of the papers' tables, such as `Kim 1` or `Yilmaz 2`."""
     figures = pd.read_csv(Path(__file__).with_name("published.csv"), comment="#")
     return figures[figures["table"] == table].drop(columns="table").dropna(axis=1)
+
+
+def with_published(means: pd.DataFrame, rows: Sequence[str], table: str) -> pd.DataFrame:
+    """Those `rows` that `over_seeds` has, each beside its figures in one of the papers' tables."""
+    figures = published(table).set_index("method").filter(like="published")
+    both = means.filter(items=rows, axis=0).join(figures)
+    return both.astype(object).fillna("not in it").rename_axis("variant")
 
 
 def crops(task: Task, noisy_input: Record, records: Mapping[str, Record]) -> Figure:
