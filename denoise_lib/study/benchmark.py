@@ -27,8 +27,10 @@ def contenders(study: Study, task: Task) -> dict[str, Run]:
     if study.trains("bm3d"):
         runs += [study.bm3d(task)] if kind == "gaussian" else [study.bm3d(task), study.bm3d(task, spectrum=True)]
     runs += [study.baseline(name, task) for name in TRAINED_BASELINES.get(kind, TRAINED_BASELINES["other"])]
-    shared = {"gaussian25": "fdgan", "gaussian50": "ablation"}  # these are the runs of notebooks 02 and 04
-    runs += [study.deep_image_prior(task), study.fdgan(task, budget=shared.get(task.noise_label, "table"))]
+    runs += [
+        study.deep_image_prior(task),
+        study.fdgan(task, budget="fdgan" if task == study.task("gaussian") else "table"),
+    ]
     runs += [study.autoencoder(task)] if task == study.task("real") else []
     return (
         {run.method.title: run for run in runs} | study.references(task) | {"Spectral matching": study.spectral(task)}

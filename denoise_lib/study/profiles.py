@@ -66,8 +66,6 @@ SMALL_FDGAN = {
     "w_background": 0.5,
     "w_tv": 0.1,
 }
-# The discriminators barely notice weak noise, so at their usual weights these terms hold the denoiser at the identity.
-LIGHT_CYCLE = {"w_cycle": 0.1, "w_frequency": 0.01, "w_ssim": 0.02, "w_background": 0.25}
 # Two photographs a side are too few for the discriminators to learn what noise is, so `quick` leans on total variation.
 QUICK_FDGAN = {"w_clean": 0.02, "w_texture": 0.05, "w_cycle": 0.05, "w_frequency": 0.005, "w_ssim": 0.02, "w_tv": 0.8}
 SMALL_AUTOENCODER = {
@@ -107,17 +105,16 @@ SMALL_LIR = {
     "discriminator_lr": 1e-3,
     "scales": 1,
     "content_steps": 1,
-    "code_noise": 0.2,
     "w_vgg": 0,
 }
 SMALL_BASELINES = {
-    "dncnn": Size(SCALED | {"width": 24, "depth": 8, "lr": 3e-2}, 0.022),
+    "dncnn": Size(SCALED | {"width": 24, "depth": 8, "lr": 1e-1}, 0.022),
     "ffdnet": Size(SCALED | {"width": 48, "depth": 6, "residual": True, "lr": 1e-2}, 0.02),
     # With Adam as near to Muon's rate as the others have it, RedNet's loss jumps in mid-run.
     "rednet": Size(SCALED | {"width": 40, "depth": 5, "muon": 8, "lr": 3e-3}, 0.022),
     "redcnn": Size(SCALED | {"width": 20, "depth": 3, "lr": 1e-2}, 0.018),
     "noise2noise": Size(SCALED | {"width": 20, "depth": 2, "lr": 1e-2}, 0.022),
-    "noise2void": Size(SCALED | {"steps": 5000, "width": 16, "spacing": 4, "lr": 3e-2}, 0.022),
+    "noise2void": Size(SCALED | {"steps": 5000, "width": 16, "spacing": 4, "lr": 1e-1}, 0.022),
     "lir": Size(SCALED | SMALL_LIR | {"lr": 1e-2}, 0.07),
 }
 FULL_SIZE_SECONDS = {
@@ -191,8 +188,7 @@ PROFILES = {
             "blind_base": Size(
                 LONG_FAST | {"start": "spectral-base", "steps": 13_000, "muon_lr": 0.01, "lr": 2e-3}, 0.11
             ),
-            "ablation": Size(SMALL_FDGAN | {"steps": 3000, "average": 0.995}, 0.1),
-            "table": Size(SMALL_FDGAN | LIGHT_CYCLE | {"steps": 3000, "average": 0.995}, 0.1),
+            **dict.fromkeys(("ablation", "table"), Size(SMALL_FDGAN | {"steps": 3000, "average": 0.995}, 0.1)),
             **SMALL_BASELINES,
             "dip": Size(SMALL_DIP, 0.06),
             "bm3d": Size({}, 0),
