@@ -66,6 +66,7 @@ class PlainTrainer(FdganTrainer):
             torch.optim.Adam(
                 self.discriminators.parameters(), settings.discriminator_lr, (0.5, 0.999), weight_decay=1e-4
             ),
+            *self.optimisers[2:],  # Muon, which torch does not have for kernels
         ]
 
     def step(self, batch: Batch) -> dict[str, Tensor]:
@@ -76,5 +77,6 @@ class PlainTrainer(FdganTrainer):
         judged = {f"d_{name}": lsgan(real[name], real=True) + lsgan(fake[name], real=False) for name in real}
         descend(torch.stack(list(judged.values())).sum(), self.optimisers[1])
         losses = self.generator_losses(noisy, denoised, grey_weights)
-        descend(torch.stack([self.weights[name] * loss for name, loss in losses.items()]).sum(), self.optimisers[0])
+        total = torch.stack([self.weights[name] * loss for name, loss in losses.items()]).sum()
+        descend(total, self.optimisers[0], *self.optimisers[2:])
         return judged | losses
