@@ -108,13 +108,13 @@ SMALL_LIR = {
     "w_vgg": 0,
 }
 SMALL_BASELINES = {
-    "dncnn": Size(SCALED | {"width": 24, "depth": 8, "lr": 1e-1}, 0.022),
+    "dncnn": Size(SCALED | {"width": 24, "depth": 8, "lr": 3e-2}, 0.022),
     "ffdnet": Size(SCALED | {"width": 48, "depth": 6, "residual": True, "lr": 1e-2}, 0.02),
     # With Adam as near to Muon's rate as the others have it, RedNet's loss jumps in mid-run.
     "rednet": Size(SCALED | {"width": 40, "depth": 5, "muon": 8, "lr": 3e-3}, 0.022),
     "redcnn": Size(SCALED | {"width": 20, "depth": 3, "lr": 1e-2}, 0.018),
     "noise2noise": Size(SCALED | {"width": 20, "depth": 2, "lr": 1e-2}, 0.022),
-    "noise2void": Size(SCALED | {"steps": 5000, "width": 16, "spacing": 4, "lr": 1e-1}, 0.022),
+    "noise2void": Size(SCALED | {"steps": 5000, "width": 16, "spacing": 4, "lr": 3e-2}, 0.022),
     "lir": Size(SCALED | SMALL_LIR | {"lr": 1e-2}, 0.07),
 }
 FULL_SIZE_SECONDS = {

@@ -42,7 +42,7 @@ BASELINES: dict[str, type[Trained]] = {
     "Noise2Void": baselines.Noise2Void,
     "LIR": Lir,
 }
-SEARCHED_RATES = (1e-3, 3e-3, 1e-2, 3e-2, 1e-1, 3e-1)
+SEARCHED_RATES = (1e-3, 3e-3, 1e-2, 3e-2)
 
 
 class _Parameters(Settings):
