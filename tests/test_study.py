@@ -139,8 +139,9 @@ def test_records_agree_with_independent_figures(method, noise, expected):
 
 def test_each_published_ssim_matches_one_definition():
     table = pd.read_csv(ROOT / "results/tables/ssim_gaps.csv", index_col="method")
-    gaps = table.drop(columns="published").sub(table.published, axis=0).abs()
-    assert gaps.idxmin(axis=1).to_dict() == {"Low-pass": "uniform_ssim", "FDGAN": "range_2_ssim"}
+    gaps = table.drop(columns=["published", "nearest"]).sub(table.published, axis=0).abs()
+    expected = {"Low-pass": "uniform_ssim", "DnCNN-small": "uniform_ssim", "FDGAN": "range_2_ssim"}
+    assert gaps.idxmin(axis=1).to_dict() == table.nearest.to_dict() == expected
     assert gaps.min(axis=1).max() < 0.025
 
 
