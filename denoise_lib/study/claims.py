@@ -115,7 +115,9 @@ def _narrowest(leads: Sequence[Lead], metric: str) -> str:
         return "not run in this profile"
     order = ["worse", "undecided", "better"]
     ranked = sorted(leads, key=lambda each: (order.index(each.difference.word), each.difference.gap))
-    shown = [ranked[0], *[each for each in ranked if not each.beyond_paper][: ranked[0].beyond_paper]]
+    shown = ranked[:1]
+    if ranked[0].beyond_paper:
+        shown += [each for each in ranked if not each.beyond_paper][:1]
     text = ". Among the paper's own rivals, ".join(
         f"{each.difference.word}: {each.difference.text(views.DECIMALS[metric])} {UNITS[metric]} over {each.over}"
         for each in shown
@@ -162,8 +164,7 @@ def judge(results: Results, seeded: Seeded) -> pd.DataFrame:
     """
     rows = [_reproduction(results)]
     for claim in CLAIMS:
-        needed = [claim.variant, *claim.rivals] if isinstance(claim, Step) else ["full"]
-        seeds = ablations.by_seed(seeded, claim.metric)[needed].dropna()
+        seeds = ablations.by_seed(seeded, claim.metric)
         if isinstance(claim, Step):
             method, released, complete = claim.variant, [], True
             is_full_size = not seeded[method, seeds.index[0]].method.endswith("-small")

@@ -51,7 +51,7 @@ SMALL_FDGAN = {
     "patch": 32,
     "lr": 1e-3,
     "discriminator_lr": 2e-3,
-    # With Adam alone at a rate that is held this high, about one run in ten collapses.
+    # With Adam alone at a rate that is held this high, some runs collapse.
     "muon": 6,
     "schedule": "linear",
     "warmup": 20,
