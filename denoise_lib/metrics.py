@@ -84,3 +84,12 @@ def band_errors(images: Images, references: Images) -> Tensor:
     error = spectrum.power(255 * torch.sub(*_batches(images, references))).mean(1)
     radius = spectrum.frequencies(error.shape[-2], error.shape[-1], error.device)
     return torch.stack([(error * ((radius >= lo) & (radius < hi))).mean((1, 2)) for lo, hi in pairwise(BAND_EDGES)], 1)
+
+
+def auc(higher: Tensor, lower: Tensor) -> float:
+    """The chance that a score from `higher` exceeds one from `lower`: the area under the ROC curve. A guess has 0.5.
+
+    >>> auc(torch.tensor([2.0, 4.0]), torch.tensor([1.0, 3.0]))
+    0.75
+    """
+    return ((higher.reshape(-1, 1) - lower.flatten()).sign().mean().item() + 1) / 2

@@ -51,15 +51,17 @@ SYNTHETIC = {
     "clean": 0.14,
 }
 """The same for the estimator. It sees no real pair, and many more clean images, in which it must find nothing."""
+HARDER = {"compressed": 0.15, "scanner": 0.05}
+"""Two kinds that later stages of training add to either. In them, a calm area says little about the noise elsewhere."""
 
 
-def _jpeg(image: Tensor) -> Tensor:
-    """Compressed at a random quality, with the blocks at a random offset."""
+def _jpeg(image: Tensor, quality: int = 0) -> Tensor:
+    """Compressed at a `quality`, or else at a random one, with the blocks at a random offset."""
     left, top = torch.randint(8, (2,)).tolist()
     padded = F.pad(stored(image), (left, 0, top, 0), "replicate").expand(3, -1, -1)
     pixels = (255 * padded).round().byte().permute(1, 2, 0).contiguous().numpy()
     buffer = io.BytesIO()
-    quality = round(uniform(88, 99) if chance(0.5) else uniform(60, 95))
+    quality = quality or round(uniform(88, 99) if chance(0.5) else uniform(60, 95))
     Image.fromarray(pixels).save(buffer, "JPEG", quality=quality, subsampling=one_from({0: 0.3, 1: 0.25, 2: 0.45}))
     return from_levels(np.array(Image.open(buffer)))[: len(image), top:, left:].contiguous()
 
@@ -148,6 +150,25 @@ class Mixture:
         noise = _colour_grain(side, uniform(1.2, 3.2) if chance(0.08) else uniform(0.3, 1.2), stains=True)
         noisy = clean + log_uniform(2, 12) / 255 * _by_brightness(clean) * noise[: len(clean)]
         return _jpeg(noisy) if chance(0.8) else stored(noisy), clean
+
+    def compressed(self, side: int) -> Example:
+        """Weak noise in a small JPEG, which has made blocks and ripples of it. Most programs save at quality 75."""
+        clean = self._photograph(side, soft=0.85, greys=0.04)
+        noise = _colour_grain(side, uniform(0.4, 1.8), stains=True)[: len(clean)]
+        noisy = clean + log_uniform(1, 8) / 255 * _by_brightness(clean) * noise
+        return _jpeg(noisy, 75 if chance(0.5) else round(uniform(60, 85))), clean
+
+    def scanner(self, side: int) -> Example:
+        """A body in air, as in CT. The noise is several times as strong inside, and the air may be clipped at black."""
+        inside = (
+            log_uniform(4, 30) * (fields.grain(1, side, uniform(0.08, 0.2) * side) - uniform(-0.7, 0.7))
+        ).sigmoid()
+        tissue = content.photograph(one_from(self.photographs), side, uniform(1, 2)).mean(0, keepdim=True)
+        clean = inside * (1 + log_uniform(0.1, 1) * (tissue - tissue.mean()))
+        calm = log_uniform(0.15, 1)
+        level = log_uniform(0.006, 0.1) * (calm + (1 - calm) * fields.blurred(inside, log_uniform(1, 10)))
+        noisy = clean + level * (fields.reconstruction(1, side) if chance(0.6) else _any_field(1, side))
+        return noisy.relu() if chance(0.5) else noisy, clean
 
     def camera_raw(self, side: int) -> Example:
         """Photon and read noise in linear light, demosaiced. Most then get a gamma curve, and the rest stay linear."""

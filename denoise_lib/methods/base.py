@@ -110,6 +110,10 @@ class Trainer(ABC):
     def step(self, batch: Any) -> dict[str, Tensor]:
         """Update the networks once, and return each loss, unweighted, in the order of computation."""
 
+    def examine(self, denoised: Tensor, clean: Tensor) -> dict[str, float]:
+        """Further figures for the history, from validation images. Nothing may be learnt from them."""
+        return {}
+
 
 class Trained(Method):
     """A method that the loop trains. `average` is the decay of a running average of the weights; 0 keeps the last."""
@@ -144,6 +148,10 @@ class Trained(Method):
 
     def miniature(self) -> Self:
         return self.model_copy(update={"steps": 2, "warmup": 0, "batch": 2, "patch": min(self.patch, 64)})
+
+    def earlier(self) -> "Trained | None":
+        """A training whose networks this one goes on from: its *trunk*. Runs with one trunk and one seed share it."""
+        return None
 
     def network(self) -> nn.Module:
         """The denoiser's network, with the weights that training starts from."""

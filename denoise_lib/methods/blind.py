@@ -1,7 +1,7 @@
 """How `blind`'s network is trained: on the whole mixture, told what the frozen estimator measures in each image."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -14,11 +14,11 @@ from denoise_lib.data.tasks import Task
 from denoise_lib.estimation import units
 from denoise_lib.estimation.estimator import Estimator
 from denoise_lib.methods.base import Schedule
-from denoise_lib.methods.pairs import Forward, OnPairs
+from denoise_lib.methods.pairs import Forward
+from denoise_lib.methods.stages import ShippedModel, Stage, training_seconds
 from denoise_lib.models import blind
-from denoise_lib.models.model import Model, load, load_blind, shipped_models, weights_checksum
+from denoise_lib.models.model import Model, load, load_blind, weights_checksum
 from denoise_lib.noise import Noise
-from denoise_lib.settings import one_of
 
 CPU = torch.device("cpu")
 PHOTOGRAPHS = {"cid22": 0.3, "gb82": 0.04, "gb82_screens": 0.04}
@@ -26,7 +26,6 @@ PHOTOGRAPHS = {"cid22": 0.3, "gb82": 0.04, "gb82_screens": 0.04}
 halved colour resolution, so alone it would teach that colour has no detail. These are lossless, and hold charts."""
 PATCHES = 64
 """How many patches of a training image are measured."""
-ShippedModel = Annotated[str, one_of("model", shipped_models())]
 
 
 class Lesson(NamedTuple):
@@ -68,7 +67,7 @@ class Lessons:
         return Lesson(maps, summary, unit, noise)
 
 
-class Blind(OnPairs):
+class Blind(Stage):
     """The run's task gives photographs, and its own noise only scores the run. `phone` gives real pairs."""
 
     name: ClassVar[str] = "blind"
@@ -92,8 +91,6 @@ class Blind(OnPairs):
     bottom: PositiveInt = 96
     phone: str = "sidd_blocks"
     estimator: ShippedModel = "estimator"
-    start: ShippedModel | None = None
-    """A shipped earlier stage to go on from."""
 
     @property
     def family(self) -> str:
@@ -111,11 +108,13 @@ class Blind(OnPairs):
         return [source for task in self._further_tasks().values() for source in task.sources("paired")]
 
     def checksums(self) -> list[str]:
-        return super().checksums() + [weights_checksum(name) for name in (self.estimator, self.start) if name]
+        return [*super().checksums(), weights_checksum(self.estimator)]
 
     @property
     def inherited_seconds(self) -> float:
-        return float(load(self.start or self.estimator).config["train_seconds"])
+        """The earlier stage's time, and whatever of the estimator's that did not yet include."""
+        counted = training_seconds(load(self.start).config["method"]["estimator"]) if self.start else 0
+        return super().inherited_seconds + training_seconds(self.estimator) - counted
 
     def miniature(self) -> Self:
         return super().miniature().model_copy(update={"images": 12, "image_side": 64, "patch": 16})
@@ -134,7 +133,8 @@ class Blind(OnPairs):
         pools = {name: beside(task, other).paired(CPU).pool for name, other in self._further_tasks().items()}
         photographs = {pools[name]: share for name, share in PHOTOGRAPHS.items()}
         photographs[task.paired(CPU).pool] = 1 - sum(PHOTOGRAPHS.values())
-        mixture, estimator = Mixture(photographs, pools["phone"], EVERYTHING), load_blind(self.estimator).estimator
+        mixture = Mixture(photographs, pools["phone"], self.shares(EVERYTHING))
+        estimator = load_blind(self.estimator).estimator
         made = (lesson(*mixture.example(self.image_side), estimator) for _ in range(self.images))
         return Lessons([each for each in made if each], device)
 

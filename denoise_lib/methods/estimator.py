@@ -19,9 +19,10 @@ from denoise_lib.estimation.estimator import WEAKEST, Estimator, log_variance
 from denoise_lib.estimation.evidence import BIN_SHARES, RING_MEANS, Evidence
 from denoise_lib.methods.accelerate import Precision
 from denoise_lib.methods.base import Schedule
-from denoise_lib.methods.pairs import Forward, OnPairs
+from denoise_lib.methods.pairs import Forward
+from denoise_lib.methods.stages import Stage
 from denoise_lib.models.blind import Blind, WienerFilter
-from denoise_lib.models.model import Model
+from denoise_lib.models.model import Model, load_blind
 
 PATCHES = 81
 """How many patches of each training image the estimator is shown."""
@@ -64,7 +65,7 @@ class Lessons:
         return Lesson(shown, chosen.log_power.to(self.device), chosen.log_variances.to(self.device))
 
 
-class Estimating(OnPairs):
+class Estimating(Stage):
     """It takes its photographs from the run's task. The run is scored with a Wiener filter on what it measures."""
 
     name: ClassVar[str] = "estimator"
@@ -95,7 +96,7 @@ class Estimating(OnPairs):
         return super().miniature().model_copy(update={"images": 12})
 
     def network(self) -> nn.Module:
-        return Estimator()
+        return load_blind(self.start).estimator if self.start else Estimator()
 
     def model(self, network: nn.Module) -> Model:
         assert isinstance(network, Estimator)
@@ -106,7 +107,7 @@ class Estimating(OnPairs):
         return [each for each in network.parameters() if each.ndim > 1 and each.shape[0] == each.shape[1]]
 
     def batches(self, task: Task, device: torch.device, seed: int) -> Lessons:
-        mixture = Mixture({task.paired(torch.device("cpu")).pool: 1}, None, SYNTHETIC)
+        mixture = Mixture({task.paired(torch.device("cpu")).pool: 1}, None, self.shares(SYNTHETIC))
         sides = (max(evidence.SIDE, 2 * round(self.patch * one_from(SIDES) / 2)) for _ in range(self.images))
         made = (lesson(*mixture.example(side)) for side in sides)
         return Lessons([each for each in made if each], device)

@@ -11,14 +11,18 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 
 from denoise_lib.data.pools import Batch
+from denoise_lib.data.sources import Source
 from denoise_lib.errors import StudyError
 from denoise_lib.losses import fdgan as losses
 from denoise_lib.losses.custom import LossName, loss_named
 from denoise_lib.losses.perceptual import Form, VggFeatures, VggName, VggWeights
 from denoise_lib.methods.accelerate import accelerated
 from denoise_lib.methods.base import Schedule, Trained, Trainer, descend
+from denoise_lib.methods.fixed import ReleasedFdgan
 from denoise_lib.methods.muon import split_for_muon
-from denoise_lib.models.fdgan import PatchDiscriminator, Renoiser, SpectralDiscriminator, random_grey_weights
+from denoise_lib.metrics import auc
+from denoise_lib.models import fdgan as networks
+from denoise_lib.models import released
 from denoise_lib.models.model import channels_last
 
 RECIPES: dict[str, dict[str, Any]] = {
@@ -63,6 +67,17 @@ class Fdgan(Trained):
     """Without this, VGG has fixed random weights and nothing is downloaded."""
     vgg_crops: PositiveInt | None = None
     """How many crops of each batch pass through VGG; None is all. Fewer give the same expected loss for less work."""
+    vgg_side: PositiveInt | None = None
+    """The side of the corner of each such crop that passes through VGG; None is all of it."""
+    solve_spectral: bool = False
+    """Whether the spectral discriminator is kept at its least-squares optimum, and not trained by descent."""
+
+    trunk: "Fdgan | None" = None
+    """An earlier training, of networks of the same sizes, that this run goes on from."""
+    released: ReleasedFdgan | None = None
+    """The authors' denoiser to start from."""
+    frozen: bool = False
+    """Whether the denoiser stays as it starts, while the other networks train against it."""
 
     # The weights of equation 13.
     w_clean: NonNegativeFloat = 1
@@ -113,10 +128,17 @@ class Fdgan(Trained):
         return self
 
     def miniature(self) -> Self:
-        return super().miniature().model_copy(update={"vgg_pretrained": False})
+        return super().miniature().model_copy(update={"vgg_pretrained": False, "released": None})
 
-    def files(self) -> list[VggWeights]:
-        return [VggWeights(self.vgg)] if self.w_vgg and self.vgg_pretrained else []
+    def earlier(self) -> Trained | None:
+        return self.trunk
+
+    def files(self) -> list[Source]:
+        vgg = [VggWeights(self.vgg)] if self.w_vgg and self.vgg_pretrained else []
+        return [*vgg, *(file for start in (self.released, self.trunk) if start for file in start.files())]
+
+    def network(self) -> nn.Module:
+        return released.fdgan(self.released.files()[0].verified()) if self.released else super().network()
 
     def trainer(self, device: torch.device) -> "FdganTrainer":
         return FdganTrainer(self, device)
@@ -128,18 +150,19 @@ class FdganTrainer(Trainer):
     def __init__(self, settings: Fdgan, device: torch.device) -> None:
         self.settings, self.weights, self.ssim = settings, settings.loss_weights, losses.ssim
         patch_options = settings.discriminator_width, settings.discriminator_centre, settings.discriminator_gain
+        spectral = networks.SolvedSpectralDiscriminator if settings.solve_spectral else networks.SpectralDiscriminator
         # All networks are built whichever terms are on, so that runs with one seed start from the same weights.
         generators = nn.ModuleDict(
             {
-                "denoiser": settings.network(),
-                "renoiser": Renoiser(settings.renoiser_width, settings.renoiser_blocks),
+                "denoiser": settings.network().requires_grad_(not settings.frozen),
+                "renoiser": networks.Renoiser(settings.renoiser_width, settings.renoiser_blocks),
             }
         )
         self.discriminators = nn.ModuleDict(
             {
-                "clean": PatchDiscriminator(3, *patch_options),
-                "texture": PatchDiscriminator(1, *patch_options),
-                "spectral": SpectralDiscriminator(settings.patch, settings.detach_spectral),
+                "clean": networks.PatchDiscriminator(3, *patch_options),
+                "texture": networks.PatchDiscriminator(1, *patch_options),
+                "spectral": spectral(settings.patch, settings.detach_spectral),
             }
         )
         self.networks = nn.ModuleDict({**dict(generators.items()), **dict(self.discriminators.items())})
@@ -191,8 +214,8 @@ class FdganTrainer(Trainer):
         if "ssim" in on:
             terms["ssim"] = self.ssim(renoised, noisy)
         if "vgg" in on:
-            crops = settings.vgg_crops
-            terms["vgg"] = losses.perceptual(denoised[:crops], noisy[:crops], self.forward["vgg"])
+            part = (slice(settings.vgg_crops), slice(None), slice(settings.vgg_side), slice(settings.vgg_side))
+            terms["vgg"] = losses.perceptual(denoised[part], noisy[part], self.forward["vgg"])
         if "background" in on:
             terms["background"] = losses.background(denoised, noisy, settings.background_blur)
         if "tv" in on:
@@ -202,16 +225,28 @@ class FdganTrainer(Trainer):
             terms[f"extra {settings.extra_loss}"] = loss_named(settings.extra_loss)(judged, noisy)
         return terms
 
+    @torch.no_grad()
+    def examine(self, denoised: Tensor, clean: Tensor) -> dict[str, float]:
+        """How well the spectral discriminator tells the two apart, if they are of the size that it was trained on."""
+        if "spectral" not in self.weights or clean.shape[-2:] != (self.settings.patch, self.settings.patch):
+            return {}
+        spectral = self.discriminators["spectral"]
+        scores = (spectral(each.expand(-1, 3, -1, -1).to(next(spectral.parameters()))) for each in (clean, denoised))
+        return {"validation_auc": auc(*scores)}
+
     def step(self, batch: Batch) -> dict[str, Tensor]:
         noisy, clean = batch
         generator_optimiser, discriminator_optimiser, *muon = self.optimisers
         denoised = self.forward["denoiser"](noisy.contiguous(memory_format=self.layout))
-        grey_weights = random_grey_weights(noisy.device)
+        grey_weights = networks.random_grey_weights(noisy.device)
 
         self.discriminators.requires_grad_(True)
         judged = self.discriminator_losses(denoised, clean, grey_weights)
         if judged:
             descend(torch.stack(list(judged.values())).sum(), discriminator_optimiser)
+        spectral = self.discriminators["spectral"]
+        if "spectral" in self.weights and isinstance(spectral, networks.SolvedSpectralDiscriminator):
+            spectral.solve(clean, denoised)
 
         self.discriminators.requires_grad_(False)
         terms = self.generator_losses(noisy, denoised, grey_weights)

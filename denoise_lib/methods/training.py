@@ -1,7 +1,7 @@
 """The maths of a training step that every method shares: the seed, the schedule, the batch and the running average."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 
 import torch
@@ -54,6 +54,13 @@ class Training:
         self.model = method.model(self.averaged).eval()
         self.rates = [(group, group["lr"]) for each in self.trainer.optimisers for group in each.param_groups]
 
+    def go_on_from(self, weights: Mapping[str, Tensor]) -> None:
+        """Take a trunk's weights. A layer whose size follows the patch's starts afresh if that size has changed."""
+        own = self.trainer.networks.state_dict()
+        fitting = {name: value for name, value in weights.items() if name in own and own[name].shape == value.shape}
+        self.trainer.networks.load_state_dict(own | fitting)
+        self.averaged.load_state_dict(self.trainer.networks["denoiser"].state_dict())
+
     def data(self, step: int) -> Batches:
         """What a step draws its batch from. It is made when first needed, and again every `renew_every` steps."""
         every = self.method.renew_every
@@ -67,7 +74,8 @@ class Training:
     def step(self, step: int) -> dict[str, Tensor]:
         """Train on one batch, and return its losses."""
         method, data = self.method, self.data(step)
-        torch.manual_seed(derive_seed(self.seed, step))
+        trunk = method.earlier()
+        torch.manual_seed(derive_seed(self.seed, step + (trunk.steps if trunk else 0)))
         for group, rate in self.rates:
             group["lr"] = rate * rate_factor(method, step)
         batch = data.batch(method.batch, method.patch, method.flip)

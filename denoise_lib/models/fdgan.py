@@ -178,3 +178,40 @@ class SpectralDiscriminator(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.linear(spectral_features(images.detach() if self.detached else images))
+
+
+class SolvedSpectralDiscriminator(SpectralDiscriminator):
+    """D_S, kept at the least-squares optimum of its loss. The paper trains it by descent, which takes very long.
+
+    Neighbouring rings rise and fall together, and what tells outputs from clean patches lies in their small
+    differences. Descent finds those last. For features f with a 1 added, and targets t of 1 for clean and 0 for
+    denoised, the best weights w solve (sum f f^T) w = sum t f.
+    """
+
+    MEMORY = 0.995
+    """The share of both sums that is kept at each step, so they describe the last 200 steps."""
+    RIDGE = 0.02
+    """Added to the diagonal. It keeps the weights small until enough patches have been seen."""
+
+    products: Tensor
+    targets: Tensor
+
+    def __init__(self, side: int, detached: bool = False) -> None:
+        super().__init__(side, detached)
+        size = self.linear.in_features + 1
+        self.register_buffer("products", torch.zeros(size, size, dtype=torch.double))
+        self.register_buffer("targets", torch.zeros(size, dtype=torch.double))
+        self._set(self.targets)
+
+    def _set(self, weights: Tensor) -> None:
+        self.linear.weight.data.copy_(weights[:-1])
+        self.linear.bias.data.copy_(weights[-1])
+
+    @torch.no_grad()
+    def solve(self, clean: Tensor, denoised: Tensor) -> None:
+        """Add a batch of each kind to the sums, and take the best weights."""
+        features = F.pad(spectral_features(torch.cat([clean, denoised])), (0, 1), value=1).double()
+        self.products.mul_(self.MEMORY).add_(features.T @ features / len(clean))
+        self.targets.mul_(self.MEMORY).add_(features[: len(clean)].mean(0))
+        ridge = self.RIDGE * torch.eye(len(self.targets), device=features.device)
+        self._set(torch.linalg.solve_ex(self.products + ridge, self.targets).result)

@@ -69,6 +69,12 @@ class State:
             optimiser.state[parameter][name] = blank.copy_(value)
 
 
+def networks_in(path: Path) -> dict[str, Tensor]:
+    """The weights of all the networks in a checkpoint."""
+    tensors = safetensors.torch.load_file(path)
+    return {name.removeprefix("networks."): value for name, value in tensors.items() if name.startswith("networks.")}
+
+
 class Saved(NamedTuple):
     progress: Progress
     origin: str

@@ -20,7 +20,7 @@ from denoise_lib.machine import computing, is_large_step
 from denoise_lib.methods.base import Trained
 from denoise_lib.methods.training import Training, own_random_state
 from denoise_lib.models.model import Model
-from denoise_lib.runs.checkpoint import Progress, State, read_saved
+from denoise_lib.runs.checkpoint import Progress, State, networks_in, read_saved
 
 HISTORY_ROWS = 40
 CHECK_EVERY = 25
@@ -44,25 +44,38 @@ def _read_losses(pending: list[dict[str, Tensor]], first_step: int) -> list[dict
     return rows
 
 
-def _validator(task: Task) -> Callable[[Model], dict[str, float]]:
+def _validator(task: Task) -> Callable[[Training], dict[str, float]]:
     """Scores the middle of each validation image. The method never sees these pairs or their scores."""
     crops = [middle(torch.stack([p.noisy, p.clean]), VALIDATION_SIDE) for p in task.pairs("validation")]
     if not crops:
-        return lambda model: {}
+        return lambda training: {}
     noisy, clean = torch.stack(crops, 1)
     window = task.splits.window
     reference = in_window(clean, window)
-    return lambda model: {
-        "validation_psnr": metrics.unchecked_psnr(in_window(model(noisy), window), reference).mean().item()
-    }
+
+    def validate(training: Training) -> dict[str, float]:
+        denoised = in_window(training.model(noisy), window)
+        psnr = metrics.unchecked_psnr(denoised, reference).mean().item()
+        return {"validation_psnr": psnr} | training.trainer.examine(denoised, reference)
+
+    return validate
 
 
 def train(
-    method: Trained, task: Task, seed: int, checkpoint: Path, device: torch.device, origin: str = ""
+    method: Trained,
+    task: Task,
+    seed: int,
+    checkpoint: Path,
+    device: torch.device,
+    origin: str = "",
+    trunk: Path | None = None,
 ) -> tuple[Model, Progress]:
-    """Train on a task to the end, going on from `checkpoint`, which keeps the text `origin`."""
+    """Train on a task to the end, going on from `checkpoint`, which keeps the text `origin`.
+
+    `trunk` is the finished checkpoint of the method's `earlier` training, if it has one.
+    """
     batches = partial(method.batches, task, device, seed)
-    return optimise(method, batches, device, _validator(task), seed, checkpoint, origin)
+    return optimise(method, batches, device, _validator(task), seed, checkpoint, origin, trunk)
 
 
 @computing()
@@ -70,10 +83,11 @@ def optimise(
     method: Trained,
     batches: Callable[[], Batches],
     device: torch.device,
-    validate: Callable[[Model], dict[str, float]] = lambda model: {},
+    validate: Callable[[Training], dict[str, float]] = lambda training: {},
     seed: int = 0,
     checkpoint: Path | None = None,
     origin: str = "",
+    trunk: Path | None = None,
 ) -> tuple[Model, Progress]:
     """Take all of a method's steps, and return its model and history. With a `checkpoint` it saves and resumes."""
     log_at = {math.ceil(method.steps * row / HISTORY_ROWS) for row in range(1, HISTORY_ROWS + 1)}
@@ -83,6 +97,8 @@ def optimise(
         state, model = State(training, Progress(), origin), training.model
         if checkpoint and read_saved(checkpoint):
             state.restore(checkpoint)
+        elif trunk:
+            training.go_on_from(networks_in(trunk))
         start = state.progress.step
         training.data(start)  # before the bar, whose estimate it would spoil
         saved = time.perf_counter()
@@ -105,7 +121,7 @@ def optimise(
             if done in log_at:
                 row = {name: fmean(each[name] for each in unlogged) for name in losses}
                 if (len(history) + 1) % method.validate_every == 0 or done == method.steps:
-                    row |= validate(model)
+                    row |= validate(training)
                 history, unlogged = [*history, {"step": done} | row], []
                 bar.set_postfix({name: f"{value:.2f}" for name, value in row.items() if "_psnr" in name}, False)
             now = work_clock(device)
