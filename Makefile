@@ -32,7 +32,7 @@ bench: $(READY)
 
 gpu-check: $(READY)
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch finds no CUDA GPU.')"
-	$(BIN)/pytest -m cuda
+	$(BIN)/pytest -m cuda tests/test_devices.py
 	$(BIN)/python -m benchmarks.step
 	$(BIN)/denoise run 02 $(GPU_CHECK) -p w_vgg 0 --retrain --out out/gpu-check
 	$(BIN)/denoise run 03 $(GPU_CHECK) -p losses l1 --retrain --out out/gpu-check

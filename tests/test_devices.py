@@ -91,7 +91,11 @@ def test_every_network_compiles_as_one_graph(precision, offline_vgg, monkeypatch
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("method", [Fdgan(**TINY_FDGAN), Autoencoder(**SMALL)], ids=lambda method: method.name)
+@pytest.mark.parametrize(
+    "method",
+    [Fdgan(**TINY_FDGAN), Fdgan(**TINY_FDGAN, solve_spectral=True), Autoencoder(**SMALL)],
+    ids=["fdgan", "solved", "autoencoder"],
+)
 def test_on_cuda_a_step_matches_the_cpu_and_does_not_synchronise(method, offline_vgg):
     batch, losses = data_on(CPU).batch(method.batch, method.patch, flip=True), {}
     for device in (CPU, CUDA):

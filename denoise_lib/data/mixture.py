@@ -160,9 +160,8 @@ class Mixture:
 
     def scanner(self, side: int) -> Example:
         """A body in air, as in CT. The noise is several times as strong inside, and the air may be clipped at black."""
-        inside = (
-            log_uniform(4, 30) * (fields.grain(1, side, uniform(0.08, 0.2) * side) - uniform(-0.7, 0.7))
-        ).sigmoid()
+        steepness, shape = log_uniform(4, 30), fields.grain(1, side, uniform(0.08, 0.2) * side)
+        inside = (steepness * (shape - uniform(-0.7, 0.7))).sigmoid()
         tissue = content.photograph(one_from(self.photographs), side, uniform(1, 2)).mean(0, keepdim=True)
         clean = inside * (1 + log_uniform(0.1, 1) * (tissue - tissue.mean()))
         calm = log_uniform(0.15, 1)

@@ -133,6 +133,8 @@ class Trained(Method):
     precision: Precision = "auto"
     renew_every: int = Field(default=0, ge=0)
     """Above 0, `batches` is called afresh after every so many steps."""
+    history_rows: int | None = Field(default=None, gt=0)
+    """Fewer rows than the loop's usual 40 spare a brief run much validation, and keep its record small."""
     window: Window | None = None
     """The values that the network sees, stretched to [0, 1]. CT's contrast lies in a tenth of its range."""
 

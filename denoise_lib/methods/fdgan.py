@@ -111,6 +111,11 @@ class Fdgan(Trained):
         return self.generator != "carn" or self.width < 64
 
     @property
+    def title(self) -> str:
+        is_from_released = self.released or (self.trunk and self.trunk.released)
+        return "FDGAN, shortened" if is_from_released else super().title
+
+    @property
     def architecture(self) -> dict[str, Any]:
         lower = self.model_dump(include={"deep", "bottom"}, exclude_defaults=True) if self.generator == "unet" else {}
         return {"network": self.generator, "width": self.width} | lower

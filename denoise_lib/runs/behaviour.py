@@ -47,6 +47,11 @@ class Changes(NamedTuple):
 _OBSERVED: dict[str, Behaviour] = {}
 
 
+def _joined(trunk: Parts | None, branch: Parts | None) -> Parts | None:
+    """A branch's weights rest on its trunk's training too."""
+    return trunk and branch and {name: trunk[name] + branch[name] for name in branch}
+
+
 def behaviour(run: Run) -> Behaviour:
     """Today's behaviour. It is kept in the user's cache, so each state of the code is probed once on a machine."""
     code = code_key(run)
@@ -58,6 +63,8 @@ def behaviour(run: Run) -> Behaviour:
             _OBSERVED[key] = Behaviour.model_validate_json(path.read_bytes())
         except (OSError, ValidationError):
             training, scoring = probe.observed(probe.training, run), probe.observed(probe.scoring, run)
+            if run.trunk:
+                training = _joined(behaviour(run.trunk).training, training)
             _OBSERVED[key] = Behaviour(code=code, training=training, scoring=scoring)
             if training is not None and scoring is not None:
                 with suppress(OSError):  # a cache that cannot be written only costs time
@@ -69,13 +76,22 @@ def _moved(before: Parts | None, now: Parts | None) -> list[str]:
     return ["code"] if before is None or now is None else probe.differing(before, now)
 
 
+def _changed_defaults(before: dict[str, Any], today: dict[str, Any]) -> list[str]:
+    """A run's id leaves out the settings that are at their defaults, so a changed default shows only here."""
+    changed = []
+    for name, value in before.items():
+        if isinstance(value, dict) and isinstance(today.get(name), dict):  # the settings of a trunk
+            changed += _changed_defaults(value, today[name])
+        elif today.get(name, value) != value:
+            changed.append(f"default {name}")
+    return changed
+
+
 def changes(run: Run, before: Behaviour | None, settings: dict[str, Any]) -> Changes:
     """What has changed since a run was done with these `settings`. Work in format 1 has no behaviour `before`."""
     if before and before.code == code_key(run):
         return Changes([], [])
-    # A run's id leaves out the settings that are at their defaults, so a changed default shows only here.
-    today = run.method.model_dump(mode="json")
-    if defaults := [f"default {name}" for name in settings if today.get(name, settings[name]) != settings[name]]:
+    if defaults := _changed_defaults(settings, run.method.model_dump(mode="json")):
         return Changes(defaults, [])
     if not before:
         return _since_version_1(run)

@@ -27,6 +27,11 @@ class Progress(Settings):
     unlogged: list[dict[str, float]] = []
     """The losses of each step since the last row of `history`."""
 
+    def followed_by(self, later: "Progress") -> "Progress":
+        """A trunk's and its branch's, as one."""
+        history = self.history + [row | {"step": self.step + row["step"]} for row in later.history]
+        return Progress(step=self.step + later.step, seconds=self.seconds + later.seconds, history=history)
+
 
 @dataclass
 class State:

@@ -90,7 +90,8 @@ def optimise(
     trunk: Path | None = None,
 ) -> tuple[Model, Progress]:
     """Take all of a method's steps, and return its model and history. With a `checkpoint` it saves and resumes."""
-    log_at = {math.ceil(method.steps * row / HISTORY_ROWS) for row in range(1, HISTORY_ROWS + 1)}
+    rows = method.history_rows or HISTORY_ROWS
+    log_at = {math.ceil(method.steps * row / rows) for row in range(1, rows + 1)}
     with own_random_state(device):
         clock = work_clock(device)
         training = Training(method, batches, device, seed)
@@ -100,6 +101,8 @@ def optimise(
         elif trunk:
             training.go_on_from(networks_in(trunk))
         start = state.progress.step
+        if start == method.steps:
+            return model, state.progress
         training.data(start)  # before the bar, whose estimate it would spoil
         saved = time.perf_counter()
         pending: list[dict[str, Tensor]] = []

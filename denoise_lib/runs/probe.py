@@ -184,6 +184,9 @@ def training(run: Run) -> Parts:
     parts["updates"] = [_sketch(each) for each in changes]
     if isinstance(whole, Spectral) and whole.noise_model == "fitted":
         parts |= _noise_fit(whole, run)
+    if run.trunk:
+        begun.go_on_from({name: value + 1 for name, value in begun.trainer.networks.state_dict().items()})
+        parts["updates"] += [_sketch(network.parameters()) for network in networks]
     return parts
 
 
@@ -200,7 +203,7 @@ def scoring(run: Run) -> Parts:
     task = miniature(run.task)
     pair, denoiser = next(task.pairs()), _stand_in(run)
     output = denoiser(pair.noisy[None])
-    scores = score(lambda images: output, [pair], task.splits.window, further=run.further)
+    scores = score(lambda images: output, [pair], task.splits.window, further=run.further, perceptual=run.perceptual)
     single = [scores.psnr, scores.ssim, scores.lfd, *scores.further.values()]
     curves = [scores.band_errors, scores.spectrum, scores.error_spectrum, scores.clean_spectrum]
     if run.subset:

@@ -21,6 +21,14 @@ class Run(Settings):
     """How many of the test images to score. 0 is all."""
     further: bool = False
     """Whether to score FSIM and the other definitions of SSIM too."""
+    perceptual: bool = False
+    """Whether to score FSIM on the middle of each image, which takes a tenth of the time."""
+
+    @property
+    def trunk(self) -> "Run | None":
+        """The training that this run goes on from, if any. It is never scored, and has no record."""
+        earlier = self.method.earlier() if isinstance(self.method, Trained) else None
+        return Run(task=self.task, method=earlier, seed=self.seed) if earlier else None
 
     @property
     def _splits(self) -> tuple[str, ...]:
@@ -39,14 +47,15 @@ class Run(Settings):
             "noise": self.task.noise_label,
             "images": {split: self.task.checksum(split) for split in self._splits},
             "weights": self.method.checksums(),
-        } | self.model_dump(include={"subset", "further"}, exclude_defaults=True)
+        } | self.model_dump(include={"subset", "further", "perceptual"}, exclude_defaults=True)
         return f"{self.method.name}-{self.task.dataset}-{self.task.noise_label}-{digest(identity)[:12]}"
 
     @property
     def users_code(self) -> list[str]:
         """The names of the user's own functions, classes and files among its settings."""
         noise = self.task.noise.model_dump() if self.task.noise else {}
-        return [each for each in (*self.method.identity().values(), *noise.values()) if is_named(each)]
+        own = [each for each in (*self.method.identity().values(), *noise.values()) if is_named(each)]
+        return own + (self.trunk.users_code if self.trunk else [])
 
     def sources(self) -> list[Source]:
         """What doing this run reads."""

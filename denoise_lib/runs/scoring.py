@@ -24,6 +24,7 @@ FURTHER_METRICS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "range_2_ssim": partial(metrics.uniform_ssim, data_range=2),
     "fsim": fsim,
 }
+PERCEPTUAL_SIDE = 192
 
 
 class Crop(BaseModel):
@@ -68,6 +69,10 @@ def centre_crop(images: Tensor, side: int) -> Tensor:
     return images[..., top : top + side, left : left + side]
 
 
+def middle_fsim(images: Tensor, references: Tensor) -> Tensor:
+    return fsim(centre_crop(images, PERCEPTUAL_SIDE), centre_crop(references, PERCEPTUAL_SIDE))
+
+
 def _log_spectrum(images: Tensor) -> Tensor:
     return spectrum.radial_power(255 * images).clamp_min(1e-6).log10()
 
@@ -108,9 +113,11 @@ def score(
     window: tuple[float, float] = (0, 1),
     keep_clean_crops: bool = False,
     further: bool = False,
+    perceptual: bool = False,
 ) -> Scores:
     """Scores a denoiser. It keeps one crop from each half of the images: the one whose original has most contrast."""
     names, rows, crops = [], [], []
+    others = (FURTHER_METRICS if further else {}) | ({"middle_fsim": middle_fsim} if perceptual else {})
     for pair in pairs:
         output, clean = (in_window(images, window) for images in (denoiser(pair.noisy[None]), pair.clean[None]))
         names.append(pair.name)
@@ -125,13 +132,13 @@ def score(
                 "error_spectrum": _log_spectrum(output - clean),
                 "clean_spectrum": _log_spectrum(clean),
             }
-            | {name: metric(output, clean) for name, metric in FURTHER_METRICS.items() if further}
+            | {name: metric(output, clean) for name, metric in others.items()}
         )
     columns = {key: torch.cat([row[key] for row in rows]) for key in rows[0]}
     shown = _most_contrast([both[1] for both in crops], 2)
     return Scores(
         images=names,
-        further={name: _rounded(columns.pop(name)) for name in FURTHER_METRICS if further},
+        further={name: _rounded(columns.pop(name)) for name in others},
         **{key: _rounded(values.mean(0) if values.ndim > 1 else values) for key, values in columns.items()},
         crops=[Crop.of(names[index], crops[index][0]) for index in shown],
         clean_crops=[Crop.of(names[index], crops[index][1]) for index in shown if keep_clean_crops],

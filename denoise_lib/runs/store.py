@@ -24,7 +24,7 @@ from denoise_lib.methods.fixed import Input
 from denoise_lib.methods.training import own_random_state
 from denoise_lib.models.model import Denoiser, Model, channels_last
 from denoise_lib.runs.behaviour import Behaviour, Changes, behaviour, changes
-from denoise_lib.runs.checkpoint import read_saved
+from denoise_lib.runs.checkpoint import Progress, read_saved
 from denoise_lib.runs.loop import train, work_clock
 from denoise_lib.runs.record import Provenance, Record, labels
 from denoise_lib.runs.run import Run
@@ -80,7 +80,8 @@ class Store:
         runs = list(runs)
         unfinished = [self._since(run) for run in runs if self._mark_path(run).is_file() and not self.find(run)]
         store = replace(self, not_before=min(unfinished, default=time.time()))
-        for run in () if dry_run else runs:
+        trunks = [run.trunk for run in runs if run.trunk]
+        for run in () if dry_run else runs + trunks:
             store._mark(run)
         return store
 
@@ -132,18 +133,21 @@ class Store:
         require(run.sources())
         for name in run.users_code:
             require_unchanged(name)
-        checkpoint = self.checkpoint_path(run)
-        checkpoint.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(checkpoint.with_suffix(".lock")):
+        with self._lock(run):
             if found := self.find(run):  # another process did it while this one waited
                 return found[0]
             if self.not_before:
                 self._mark(run)
             record = self._do(run, profile)
             record.write(self.record_path(run))
-            for leftover in (checkpoint, *self.out.glob(f"*/.{run.id}.*.partial")):
+            for leftover in (self.checkpoint_path(run), *self.out.glob(f"*/.{run.id}.*.partial")):
                 leftover.unlink(missing_ok=True)
         return record
+
+    def _lock(self, run: Run) -> FileLock:
+        path = self.checkpoint_path(run).with_suffix(".lock")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(path)
 
     def _set_aside(self, *paths: Path) -> None:
         """Move files to `superseded/`. A trial edit of the library must not destroy hours of earlier work."""
@@ -153,16 +157,25 @@ class Store:
             target.parent.mkdir(parents=True, exist_ok=True)
             path.replace(target)
 
-    def _train(self, run: Run, method: Trained, device: torch.device, now: Behaviour) -> tuple[Model, dict[str, Any]]:
-        """A run's model, saved, and the fields of its record that tell of its training."""
-        checkpoint, config = self.checkpoint_path(run), run.model_dump(mode="json")
+    def _finish(self, run: Run, device: torch.device) -> tuple[Model, Progress]:
+        """Take a run's remaining steps, after its trunk's. A trunk's checkpoint stays, for its other branches."""
+        assert isinstance(run.method, Trained)
+        checkpoint, trunk, before = self.checkpoint_path(run), None, Progress()
+        if run.trunk:
+            with self._lock(run.trunk):
+                trunk, before = self.checkpoint_path(run.trunk), self._finish(run.trunk, device)[1]
         if not self.steps_done(run):
             self._set_aside(checkpoint)
-        origin = json.dumps({"behaviour": now.model_dump(), "settings": config["method"]})
-        model, progress = train(method, run.task, run.seed, checkpoint, device, origin)
+        origin = json.dumps({"behaviour": behaviour(run).model_dump(), "settings": run.method.model_dump(mode="json")})
+        model, progress = train(run.method, run.task, run.seed, checkpoint, device, origin, trunk)
+        return model, before.followed_by(progress)
+
+    def _train(self, run: Run, method: Trained, device: torch.device) -> tuple[Model, dict[str, Any]]:
+        """A run's model, saved, and the fields of its record that tell of its training."""
+        model, progress = self._finish(run, device)
         seconds = round(progress.seconds + method.inherited_seconds, 1)
         modality = "ct" if run.task.splits.modality == "ct" else "photograph"
-        model.config |= {"run": run.id, "modality": modality, "train_seconds": seconds} | config
+        model.config |= {"run": run.id, "modality": modality, "train_seconds": seconds} | run.model_dump(mode="json")
         self._set_aside(self.record_path(run), self.model_path(run))  # a record is never left beside other weights
         model.save(self.model_path(run))
         history = [{name: float(f"{value:.7g}") for name, value in row.items()} for row in progress.history]
@@ -188,11 +201,11 @@ class Store:
             if earlier := self.needs_only_scoring(run):
                 denoiser, fields = self._saved_model(run, method, device), {key: dict(earlier)[key] for key in fields}
             else:
-                denoiser, of_training = self._train(run, method, device, now)
+                denoiser, of_training = self._train(run, method, device)
                 fields |= of_training
         items, clock = scored_items(task, run.subset), work_clock(device)
         pairs = map(task.pair, tqdm(items, f"Scoring {method.title}", unit="image", delay=2, mininterval=2))
-        scores = score(denoiser, pairs, task.splits.window, isinstance(method, Input), run.further)
+        scores = score(denoiser, pairs, task.splits.window, isinstance(method, Input), run.further, run.perceptual)
         if isinstance(method, Fixed) and method.slow:
             fields["seconds_per_image"] = round((work_clock(device) - clock) / len(items), 1)
         if task.splits.tuning:  # no figure shows these

@@ -66,7 +66,7 @@ CLAIMS: Sequence[Claim] = (
     Step("The frequency loss raises PSNR", "Kim 4", "full", ["base+spectral+texture"]),
     Step("The VGG loss raises PSNR", "Kim 5", "bare+vgg", ["bare"]),
     Step("The cycle loss raises PSNR", "Kim 5", "bare+vgg+cycle", ["bare+vgg"]),
-    Step("The reconstruction losses raise PSNR", "Kim 5", "full", ["bare+vgg+cycle"]),
+    Step("The reconstruction losses raise PSNR", "Kim 5", "bare+vgg+cycle+reconstruction", ["bare+vgg+cycle"]),
     Step("Skip connections raise the autoencoder's PSNR", "Yilmaz 1", "l1+ms-ssim", ["no skips"]),
     Step("L1 + MS-SSIM is the autoencoder's best loss", "Yilmaz 2", "l1+ms-ssim", ["l1", "l2", "ssim", "ms-ssim"]),
     Contest("The autoencoder beats BM3D on real noise", "Yilmaz 3", ["real"], ["CBM3D"], method="Autoencoder"),

@@ -16,7 +16,7 @@ from denoise_lib.methods.blind import Blind
 from denoise_lib.methods.bm3d import BlockMatching
 from denoise_lib.methods.dip import DeepImagePrior
 from denoise_lib.methods.estimator import Estimating
-from denoise_lib.methods.fixed import Blur, Input, LowPass, Shipped
+from denoise_lib.methods.fixed import Blur, Input, LowPass, ReleasedFdgan, Shipped, released_for
 from denoise_lib.methods.lir import Lir
 from denoise_lib.methods.spectral import NOISE_MODELS, Spectral
 from denoise_lib.methods.unet import Fast, Supervised
@@ -74,6 +74,7 @@ class RunMaker:
         given = _Parameters(profile=profile, size=size, seed=seed, n_seeds=n_seeds, steps=steps)
         self._profile, self._sizes = PROFILES[given.profile], SIZES[given.size]
         self.profile, self.size, self.seed, self.steps = given.profile, given.size, given.seed, given.steps
+        self._n_seeds = given.n_seeds
         self.seeds = range(given.seed, given.seed + (given.n_seeds or self._profile.seeds))
 
     def task(
@@ -135,6 +136,37 @@ class RunMaker:
         """FDGAN at the profile's size for a `budget`. A setting of None keeps the profile's value."""
         chosen = fdgan.RECIPES[_Recipe(recipe=recipe).recipe]
         return self._trained(fdgan.Fdgan, task, seed, self._size(budget), ct_window(task), chosen, settings)
+
+    def _released(self, task: Task) -> ReleasedFdgan | None:
+        """The authors' denoiser for a task, where the study borrows the paper's size without its data and schedule."""
+        if self.size == self.profile or not self.trains("released_branch") or task.splits.modality != "photograph":
+            return None
+        return next((each for each in released_for(task) if isinstance(each, ReleasedFdgan)), None)
+
+    def _branch_budget(self, task: Task) -> str:
+        return "released_branch" if self._released(task) else "ablation"
+
+    def branch(self, task: Task, lacks: Mapping[str, Any], recipe: str, seed: int, **change: Any) -> Run:
+        """FDGAN with a `change`, trained on from a trunk that has the same change but `lacks` the terms under test.
+
+        A released denoiser stays frozen in its trunk, so no term acts on it there and all variants share that trunk.
+        """
+        trunk = None
+        if released := self._released(task):
+            trunk = self.fdgan(task, recipe, seed, "released_trunk", released=released).method
+        elif self.trains("trunk"):
+            trunk = self.fdgan(task, recipe, seed, "trunk", **change | dict(lacks)).method
+        run = self.fdgan(task, recipe, seed, self._branch_budget(task), **change, trunk=trunk)
+        return run.model_copy(update={"perceptual": True})
+
+    def branch_weights(self, task: Task) -> dict[str, float]:
+        """The weights of the full model's terms in a branch."""
+        return fdgan.Fdgan(**self._size(self._branch_budget(task))).loss_weights
+
+    def central_seeds(self, task: Task) -> range:
+        """The seeds for the paper's two central claims. They are `seeds` if the reader has said how many to run."""
+        count = None if self._n_seeds else self._sizes[self._branch_budget(task)].seeds
+        return range(self.seed, self.seed + count) if count else self.seeds
 
     def autoencoder(
         self, task: Task, recipe: str = "study", seed: int | None = None, budget: str = "autoencoder", **settings: Any

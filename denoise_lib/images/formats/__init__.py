@@ -102,9 +102,10 @@ def opened(path: Path, keep_decoded: bool = True) -> Iterator[ImageFile]:
     An error's message names the cause, and leaves the file's name to the caller.
     """
     kind = _supported_format(path)
+    reader = import_module(f"{__name__}.{kind.lower()}")  # out here, a missing package is not taken for damage
     with ExitStack() as resources:
         with _naming_damage(kind):
-            contents = import_module(f"{__name__}.{kind.lower()}").read(path, resources)
+            contents = reader.read(path, resources)
         is_small = sum(math.prod(frame.shape) for frame in contents.frames) <= MOST_HELD
         keep_decoded = keep_decoded and (is_small or len(contents.frames) == 1)
 

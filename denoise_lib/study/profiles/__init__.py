@@ -21,6 +21,8 @@ class Size:
 
     settings: dict[str, Any]
     seconds_per_step: float
+    seeds: int | None = None
+    """For the ablations' branches: how many seeds their two central steps get, if more than the profile's."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,10 @@ class Profile:
 
 
 def _size(tables: dict[str, Any], budget: str) -> Size:
-    settings = dict(tables[tables[budget].get("same_as", budget)])
-    seconds = settings.pop("seconds_per_step")
-    return Size(settings, seconds)
+    settings = tables.get(tables[budget].get("same_as"), {}) | tables[budget]
+    settings.pop("same_as", None)
+    seconds, seeds = settings.pop("seconds_per_step"), settings.pop("seeds", None)
+    return Size(settings, seconds, seeds)
 
 
 def _read(name: str) -> Profile:
