@@ -48,7 +48,16 @@ def is_installed(file: str | None) -> bool:
     path = Path(file)
     if {"site-packages", "dist-packages"} & set(path.parts):
         return True
-    return path.is_relative_to(PACKAGE) or path.is_relative_to(sysconfig.get_path("stdlib"))
+    if path.is_relative_to(PACKAGE) or path.is_relative_to(sysconfig.get_path("stdlib")):
+        return True
+    return any(path.relative_to(folder).as_posix() in _installed_in(folder) for folder in path.parents)
+
+
+@cache
+def _installed_in(folder: Path) -> set[str]:
+    """The files that pip lists as put into a folder, as `pip install --target` and a cluster's modules do."""
+    lines = (line for path in folder.glob("*.dist-info/RECORD") for line in path.read_text("utf-8").splitlines())
+    return {line.partition(",")[0] for line in lines}
 
 
 def edited_since_import(path: Path) -> bool:
@@ -145,7 +154,7 @@ class Description:
             return self._of(value.func)
         if hasattr(value, "__wrapped__"):  # a static or class method, or a cached function
             return self._of(value.__wrapped__)
-        if inspect.isroutine(value):
+        if inspect.isroutine(value) and hasattr(value, "__qualname__"):  # other descriptors count as objects
             return value.__qualname__
         return self._of_object(value)
 

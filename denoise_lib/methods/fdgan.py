@@ -232,12 +232,17 @@ class FdganTrainer(Trainer):
 
     @torch.no_grad()
     def examine(self, denoised: Tensor, clean: Tensor) -> dict[str, float]:
-        """How well the spectral discriminator tells the two apart, if they are of the size that it was trained on."""
-        if "spectral" not in self.weights or clean.shape[-2:] != (self.settings.patch, self.settings.patch):
+        """What the spectral discriminator makes of crops of its own size.
+
+        The gap is the root mean square, over its rings, between what it sees of the two kinds on average.
+        """
+        if clean.shape[-2:] != (self.settings.patch, self.settings.patch):
             return {}
         spectral = self.discriminators["spectral"]
-        scores = (spectral(each.expand(-1, 3, -1, -1).to(next(spectral.parameters()))) for each in (clean, denoised))
-        return {"validation_auc": auc(*scores)}
+        both = [each.expand(-1, 3, -1, -1).to(next(spectral.parameters())) for each in (clean, denoised)]
+        on_clean, on_denoised = (networks.spectral_features(each).mean(0) for each in both)
+        figures = {"validation_gap": (on_denoised - on_clean).square().mean().sqrt().item()}
+        return figures | ({"validation_auc": auc(*map(spectral, both))} if "spectral" in self.weights else {})
 
     def step(self, batch: Batch) -> dict[str, Tensor]:
         noisy, clean = batch

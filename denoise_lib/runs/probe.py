@@ -203,7 +203,7 @@ def scoring(run: Run) -> Parts:
     task = miniature(run.task)
     pair, denoiser = next(task.pairs()), _stand_in(run)
     output = denoiser(pair.noisy[None])
-    scores = score(lambda images: output, [pair], task.splits.window, further=run.further, perceptual=run.perceptual)
+    scores = score(lambda images: output, [pair], task.splits.window, further=run.further, realism=run.realism)
     single = [scores.psnr, scores.ssim, scores.lfd, *scores.further.values()]
     curves = [scores.band_errors, scores.spectrum, scores.error_spectrum, scores.clean_spectrum]
     if run.subset:

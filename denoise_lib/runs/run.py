@@ -21,8 +21,8 @@ class Run(Settings):
     """How many of the test images to score. 0 is all."""
     further: bool = False
     """Whether to score FSIM and the other definitions of SSIM too."""
-    perceptual: bool = False
-    """Whether to score FSIM on the middle of each image, which takes a tenth of the time."""
+    realism: bool = False
+    """Whether to score what a GAN aims at: `scoring.REALISM`."""
 
     @property
     def trunk(self) -> "Run | None":
@@ -47,7 +47,7 @@ class Run(Settings):
             "noise": self.task.noise_label,
             "images": {split: self.task.checksum(split) for split in self._splits},
             "weights": self.method.checksums(),
-        } | self.model_dump(include={"subset", "further", "perceptual"}, exclude_defaults=True)
+        } | self.model_dump(include={"subset", "further", "realism"}, exclude_defaults=True)
         return f"{self.method.name}-{self.task.dataset}-{self.task.noise_label}-{digest(identity)[:12]}"
 
     @property

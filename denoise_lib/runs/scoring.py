@@ -70,11 +70,20 @@ def centre_crop(images: Tensor, side: int) -> Tensor:
 
 
 def middle_fsim(images: Tensor, references: Tensor) -> Tensor:
+    """FSIM, a perceptual score, of the middle of each image. That takes a tenth of the time of the whole."""
     return fsim(centre_crop(images, PERCEPTUAL_SIDE), centre_crop(references, PERCEPTUAL_SIDE))
 
 
 def _log_spectrum(images: Tensor) -> Tensor:
     return spectrum.radial_power(255 * images).clamp_min(1e-6).log10()
+
+
+def spectral_distance(images: Tensor, references: Tensor) -> Tensor:
+    """How many dB each image's power lies from its reference's, as a root mean square over the rings."""
+    return 10 * (_log_spectrum(images) - _log_spectrum(references)).square().mean(1).sqrt()
+
+
+REALISM = {"middle_fsim": middle_fsim, "spectral_distance": spectral_distance}
 
 
 def _rounded(values: Tensor) -> list[float]:
@@ -113,11 +122,11 @@ def score(
     window: tuple[float, float] = (0, 1),
     keep_clean_crops: bool = False,
     further: bool = False,
-    perceptual: bool = False,
+    realism: bool = False,
 ) -> Scores:
     """Scores a denoiser. It keeps one crop from each half of the images: the one whose original has most contrast."""
     names, rows, crops = [], [], []
-    others = (FURTHER_METRICS if further else {}) | ({"middle_fsim": middle_fsim} if perceptual else {})
+    others = (FURTHER_METRICS if further else {}) | (REALISM if realism else {})
     for pair in pairs:
         output, clean = (in_window(images, window) for images in (denoiser(pair.noisy[None]), pair.clean[None]))
         names.append(pair.name)

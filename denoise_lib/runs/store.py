@@ -205,7 +205,7 @@ class Store:
                 fields |= of_training
         items, clock = scored_items(task, run.subset), work_clock(device)
         pairs = map(task.pair, tqdm(items, f"Scoring {method.title}", unit="image", delay=2, mininterval=2))
-        scores = score(denoiser, pairs, task.splits.window, isinstance(method, Input), run.further, run.perceptual)
+        scores = score(denoiser, pairs, task.splits.window, isinstance(method, Input), run.further, run.realism)
         if isinstance(method, Fixed) and method.slow:
             fields["seconds_per_image"] = round((work_clock(device) - clock) / len(items), 1)
         if task.splits.tuning:  # no figure shows these

@@ -157,7 +157,7 @@ class RunMaker:
         elif self.trains("trunk"):
             trunk = self.fdgan(task, recipe, seed, "trunk", **change | dict(lacks)).method
         run = self.fdgan(task, recipe, seed, self._branch_budget(task), **change, trunk=trunk)
-        return run.model_copy(update={"perceptual": True})
+        return run.model_copy(update={"realism": True})
 
     def branch_weights(self, task: Task) -> dict[str, float]:
         """The weights of the full model's terms in a branch."""
