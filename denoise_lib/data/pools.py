@@ -97,6 +97,14 @@ def recoloured(batch: Batch, share: float) -> Batch:
     return as_batch((gain * noisy).clamp(max=1), (gain * clean).clamp(max=1))
 
 
+def random_part(batch: Batch, side: int) -> Batch:
+    """A smaller square of each crop, all from one random place."""
+    noisy, clean = batch
+    top, left = torch.randint(max(1, noisy.shape[-1] - side + 1), (2,)).tolist()
+    part = (..., slice(top, top + side), slice(left, left + side))
+    return as_batch(noisy[part], clean[part])
+
+
 def as_batch(noisy: Tensor, clean: Tensor) -> Batch:
     noisy, clean = (each.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last) for each in (noisy, clean))
     return noisy, clean

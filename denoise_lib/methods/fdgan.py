@@ -10,7 +10,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from denoise_lib.data.pools import Batch
+from denoise_lib.data.pools import Batch, random_part
 from denoise_lib.data.sources import Source
 from denoise_lib.errors import StudyError
 from denoise_lib.losses import fdgan as losses
@@ -67,10 +67,10 @@ class Fdgan(Trained):
     """Without this, VGG has fixed random weights and nothing is downloaded."""
     vgg_crops: PositiveInt | None = None
     """How many crops of each batch pass through VGG; None is all. Fewer give the same expected loss for less work."""
-    vgg_side: PositiveInt | None = None
-    """The side of the corner of each such crop that passes through VGG; None is all of it."""
     solve_spectral: bool = False
     """Whether the spectral discriminator is kept at its least-squares optimum, and not trained by descent."""
+    small_patch: int | None = Field(default=None, ge=24, multiple_of=4)
+    """With this, a solved spectral discriminator sees one whole crop, and all other terms a part of each, this wide."""
 
     trunk: "Fdgan | None" = None
     """An earlier training, of networks of the same sizes, that this run goes on from."""
@@ -130,6 +130,8 @@ class Fdgan(Trained):
     def _has_a_loss(self) -> Self:
         if not self.loss_weights.keys() - ({"spectral"} if self.detach_spectral else set()):
             raise StudyError("No loss that reaches the denoiser has a weight above 0, so FDGAN cannot learn.")
+        if self.small_patch and not self.solve_spectral:
+            raise StudyError("Parameter 'small_patch' needs solve_spectral.")
         return self
 
     def miniature(self) -> Self:
@@ -193,11 +195,14 @@ class FdganTrainer(Trainer):
             name: accelerated(each, settings.precision, device, settings.steps) for name, each in convolutional.items()
         }
         self.forward["spectral"] = self.discriminators["spectral"]  # it takes an FFT, so it stays in float32
+        self.is_solving = settings.solve_spectral and "spectral" in self.weights
+        on = self.weights.keys() - ({"spectral"} if self.is_solving else set())
+        self.descending = [name for name in DISCRIMINATORS if name in on]
 
     def judge(self, images: Tensor, grey_weights: Tensor) -> dict[str, Tensor]:
-        """The scores of each discriminator that is on."""
+        """The scores of each discriminator that is on and trained by descent."""
         views = {"clean": images, "texture": (images * grey_weights).sum(1, keepdim=True), "spectral": images}
-        return {name: self.forward[name](views[name]) for name in DISCRIMINATORS if name in self.weights}
+        return {name: self.forward[name](views[name]) for name in self.descending}
 
     def discriminator_losses(self, denoised: Tensor, clean: Tensor, grey_weights: Tensor) -> dict[str, Tensor]:
         """Each discriminator's own loss. It sees the clean and the denoised crops as one batch."""
@@ -219,8 +224,8 @@ class FdganTrainer(Trainer):
         if "ssim" in on:
             terms["ssim"] = self.ssim(renoised, noisy)
         if "vgg" in on:
-            part = (slice(settings.vgg_crops), slice(None), slice(settings.vgg_side), slice(settings.vgg_side))
-            terms["vgg"] = losses.perceptual(denoised[part], noisy[part], self.forward["vgg"])
+            crops = settings.vgg_crops
+            terms["vgg"] = losses.perceptual(denoised[:crops], noisy[:crops], self.forward["vgg"])
         if "background" in on:
             terms["background"] = losses.background(denoised, noisy, settings.background_blur)
         if "tv" in on:
@@ -244,22 +249,34 @@ class FdganTrainer(Trainer):
         figures = {"validation_gap": (on_denoised - on_clean).square().mean().sqrt().item()}
         return figures | ({"validation_auc": auc(*map(spectral, both))} if "spectral" in self.weights else {})
 
+    def solved_spectral(self, denoised: Tensor, clean: Tensor) -> tuple[Tensor, Tensor]:
+        """The spectral discriminator's loss on a batch that is new to it, and the denoiser's once it has learnt it."""
+        spectral = self.discriminators["spectral"]
+        assert isinstance(spectral, networks.SolvedSpectralDiscriminator)
+        own_loss = losses.discriminator(spectral(clean), spectral(denoised.detach()))
+        spectral.solve(clean, denoised)
+        return own_loss, losses.adversarial(spectral(denoised))
+
+    def denoise(self, noisy: Tensor) -> Tensor:
+        return self.forward["denoiser"](noisy.contiguous(memory_format=self.layout))
+
     def step(self, batch: Batch) -> dict[str, Tensor]:
-        noisy, clean = batch
+        small_patch = self.settings.small_patch
+        noisy, clean = random_part(batch, small_patch) if small_patch else batch
         generator_optimiser, discriminator_optimiser, *muon = self.optimisers
-        denoised = self.forward["denoiser"](noisy.contiguous(memory_format=self.layout))
+        denoised = self.denoise(noisy)
         grey_weights = networks.random_grey_weights(noisy.device)
 
         self.discriminators.requires_grad_(True)
         judged = self.discriminator_losses(denoised, clean, grey_weights)
         if judged:
             descend(torch.stack(list(judged.values())).sum(), discriminator_optimiser)
-        spectral = self.discriminators["spectral"]
-        if "spectral" in self.weights and isinstance(spectral, networks.SolvedSpectralDiscriminator):
-            spectral.solve(clean, denoised)
 
         self.discriminators.requires_grad_(False)
         terms = self.generator_losses(noisy, denoised, grey_weights)
+        if self.is_solving:
+            whole = (self.denoise(batch[0][:1]), batch[1][:1]) if small_patch else (denoised, clean)
+            judged["d_spectral"], terms["spectral"] = self.solved_spectral(*whole)
         total = torch.stack([self.weights[name] * loss for name, loss in terms.items()]).sum()
         descend(total, generator_optimiser, *muon)
         return judged | terms
