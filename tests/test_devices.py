@@ -4,10 +4,13 @@ import os
 import sys
 from collections import defaultdict
 
+import numpy as np
 import pytest
+import skimage
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from denoise_lib import denoise, fit, load
 from denoise_lib.data.pools import Paired, Pool
 from denoise_lib.losses.distances import LOSSES
 from denoise_lib.methods import accelerate
@@ -37,6 +40,10 @@ class Operations(TorchDispatchMode):
         tensors = [each for each in (*args, result) if isinstance(each, torch.Tensor) and each.ndim]
         self.seen[operation.overloadpacket.__name__] |= {(each.device.type, each.dtype) for each in tensors}
         return result
+
+
+def noisy_cat():
+    return (skimage.data.chelsea() / 255 + np.random.default_rng(0).normal(0, 0.1, (300, 451, 3))).clip(0, 1)
 
 
 def data_on(device, noise="gaussian"):
@@ -126,3 +133,21 @@ def test_files_written_on_cuda_resume_there_and_on_a_cpu(study, monkeypatch):
         sys.executable, "-c", script, study.store.model_path(run), env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     )
     assert result.stdout == "(5, 7)\n", result.stderr
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("model", ["blind", "spectral-awgn25"])
+def test_a_shipped_model_gives_on_cuda_what_it_gives_on_a_cpu(model):
+    noisy = noisy_cat()
+    on_cpu, on_cuda = (denoise(noisy, load(model).to(device)) for device in (CPU, CUDA))
+    assert np.abs(on_cuda - on_cpu).max() < 1e-3 < np.abs(on_cpu - noisy).mean()
+
+
+@pytest.mark.cuda
+def test_a_model_that_is_fitted_on_cuda_denoises_on_a_cpu(tmp_path):
+    noisy = noisy_cat()
+    skimage.io.imsave(tmp_path / "cat.png", skimage.util.img_as_ubyte(noisy))
+    fitted = fit(tmp_path, steps=20)
+    assert next(fitted.model.parameters()).is_cuda
+    fitted.model.save(tmp_path / "model.safetensors")
+    assert (denoise(noisy, tmp_path / "model.safetensors") - skimage.data.chelsea() / 255).std() < 0.04

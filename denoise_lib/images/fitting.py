@@ -54,8 +54,9 @@ def _lessons(pool: Pool, noises: Sequence[Measurement], count: int, device: torc
         crop = pool.crops(1, min(IMAGE_SIDE, pool.shortest_side // 8 * 8), flip=True).contiguous()
         clean = noise.brightness.min() + (noise.brightness.max() - noise.brightness.min()) * crop
         noisy = (clean + noise.draw(clean)).clamp(noise.black, noise.white)
-        made.append(blind.lesson(noisy[0], clean[0], shipped_estimator()))
-    return blind.Lessons([each for each in made if each], device)
+        if (measured := shipped_estimator().glance([noisy[0]], blind.PATCHES)).sigma:
+            made.append(blind.lesson(noisy[0], clean[0], measured))
+    return blind.Lessons(made, device)
 
 
 def _recipe(start: str, model: Model, steps: int) -> Trained:

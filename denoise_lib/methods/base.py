@@ -18,6 +18,7 @@ from denoise_lib.settings import Settings
 
 Weights = Literal["trained", "released", "none"]
 Schedule = Literal["late-linear", "two-drops", "linear", "halving", "constant"]
+Findings = dict[str, list[float]]
 
 
 class Method(Settings):
@@ -76,6 +77,10 @@ class Method(Settings):
 
     def checksums(self) -> list[str]:
         return [file.checksum for file in self.files() if file.checksum]
+
+    def findings(self, denoiser: Denoiser, task: Task) -> Findings:
+        """What an experiment measures of its finished denoiser, besides the usual scores. Its record keeps this."""
+        return {}
 
     def miniature(self) -> Self:
         """The method with its work cut to a fraction of a second, on `data.miniature`'s images and with no files.

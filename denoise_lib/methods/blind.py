@@ -13,6 +13,7 @@ from denoise_lib.data.sources import Source
 from denoise_lib.data.tasks import Task
 from denoise_lib.estimation import units
 from denoise_lib.estimation.estimator import Estimator
+from denoise_lib.estimation.measurement import Measurement
 from denoise_lib.methods.base import Schedule
 from denoise_lib.methods.pairs import Forward
 from denoise_lib.methods.stages import ShippedModel, Stage, training_seconds
@@ -38,11 +39,7 @@ class Lesson(NamedTuple):
     """`unit` and `noise` are relative to the image's level, which keeps them within the range of half precision."""
 
 
-def lesson(noisy: Tensor, clean: Tensor, estimator: Estimator) -> Lesson | None:
-    """None where no noise is measured, since the network is then never asked."""
-    measured = estimator.glance([noisy], PATCHES)
-    if not measured.sigma:
-        return None
+def lesson(noisy: Tensor, clean: Tensor, measured: Measurement) -> Lesson:
     maps, summary, unit, _ = units.shown(noisy[None], measured)
     noise = units.folded(units.in_opponent_colours((noisy - clean)[None]))
     level = max(measured.sigma, noise.square().mean().sqrt().item())
@@ -124,7 +121,14 @@ class Blind(Stage):
 
     def model(self, network: nn.Module) -> Model:
         estimator = load_blind(self.estimator).estimator.to(next(network.parameters()).device)
-        return super().model(blind.Blind(estimator, network))
+        return super().model(self.around(estimator, network))
+
+    def around(self, estimator: Estimator, remover: nn.Module) -> blind.Blind:
+        return blind.Blind(estimator, remover)
+
+    def knowledge(self, measured: Measurement, noisy: Tensor, clean: Tensor) -> Measurement:
+        """What the network is told of a training image's noise."""
+        return measured
 
     def adam(self, parameters: list[Tensor]) -> torch.optim.Optimizer:
         return torch.optim.Adam(parameters, self.lr, (0.9, 0.99), fused=True)
@@ -135,8 +139,14 @@ class Blind(Stage):
         photographs[task.paired(CPU).pool] = 1 - sum(PHOTOGRAPHS.values())
         mixture = Mixture(photographs, pools["phone"], self.shares(EVERYTHING))
         estimator = load_blind(self.estimator).estimator
-        made = (lesson(*mixture.example(self.image_side), estimator) for _ in range(self.images))
-        return Lessons([each for each in made if each], device)
+        made = []
+        for _ in range(self.images):
+            noisy, clean = mixture.example(self.image_side)
+            measured = estimator.glance([noisy], PATCHES)
+            # Where no noise is measured, the network is never asked.
+            if measured.sigma and (told := self.knowledge(measured, noisy, clean)).sigma:
+                made.append(lesson(noisy, clean, told))
+        return Lessons(made, device)
 
     def losses(self, network: Forward, batch: Lesson) -> dict[str, Tensor]:
         return {"rmse": remaining_noise(network, batch)}

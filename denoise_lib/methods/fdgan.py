@@ -145,7 +145,7 @@ class Fdgan(Trained):
         return [*vgg, *(file for start in (self.released, self.trunk) if start for file in start.files())]
 
     def network(self) -> nn.Module:
-        return released.fdgan(self.released.files()[0].verified()) if self.released else super().network()
+        return released.fdgan(self.released.file.verified()) if self.released else super().network()
 
     def trainer(self, device: torch.device) -> "FdganTrainer":
         return FdganTrainer(self, device)

@@ -12,6 +12,7 @@ from pydantic import PositiveFloat
 from torch import nn
 
 from denoise_lib.data.registry import File, registry
+from denoise_lib.data.sources import Source
 from denoise_lib.data.tasks import Task
 from denoise_lib.errors import StudyError
 from denoise_lib.filters import binomial_blur, low_pass
@@ -78,14 +79,18 @@ class Released(Fixed):
     weights: ClassVar[Weights] = "released"
     network: ClassVar[str]
 
+    @property
     @abstractmethod
-    def files(self) -> list[File]: ...
+    def file(self) -> File: ...
+
+    def files(self) -> list[Source]:
+        return [self.file]
 
     @abstractmethod
     def loaded(self, path: Path, task: Task) -> nn.Module: ...
 
     def denoiser(self, task: Task, device: torch.device) -> Denoiser:
-        return Model(channels_last(self.loaded(self.files()[0].verified(), task), device))
+        return Model(channels_last(self.loaded(self.file.verified(), task), device))
 
     def stand_in(self, task: Task, device: torch.device) -> Denoiser:
         """The loaders cannot run without their files, so their statements choose the random weights that stand in."""
@@ -106,8 +111,9 @@ class ReleasedFdgan(Released):
     def family(self) -> str:
         return "FDGAN"
 
-    def files(self) -> list[File]:
-        return [registry()[f"released_weights/fdgan_{self.trained_on}.pth"]]
+    @property
+    def file(self) -> File:
+        return registry()[f"released_weights/fdgan_{self.trained_on}.pth"]
 
     def loaded(self, path: Path, task: Task) -> nn.Module:
         return released.fdgan(path)
@@ -121,8 +127,9 @@ class ReleasedAutoencoder(Released):
     def family(self) -> str:
         return "Autoencoder"
 
-    def files(self) -> list[File]:
-        return [registry()["released_weights/autoencoder_SIDD.pth"]]
+    @property
+    def file(self) -> File:
+        return registry()["released_weights/autoencoder_SIDD.pth"]
 
     def loaded(self, path: Path, task: Task) -> nn.Module:
         return released.autoencoder(path)
@@ -138,8 +145,9 @@ class ReleasedFfdnet(Released):
     def family(self) -> str:
         return "FFDNet"
 
-    def files(self) -> list[File]:
-        return [registry()["released_weights/FFDNet_Clip_color.mat"]]
+    @property
+    def file(self) -> File:
+        return registry()["released_weights/FFDNet_Clip_color.mat"]
 
     def loaded(self, path: Path, task: Task) -> nn.Module:
         if not task.noise:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from denoise_lib.data.pools import in_window
 from denoise_lib.errors import StudyError, unknown
 from denoise_lib.files import PACKAGE, write_atomically
-from denoise_lib.models import baselines, blind
+from denoise_lib.models import baselines, blind, ladder
 from denoise_lib.models.autoencoder import ResidualAutoencoder
 from denoise_lib.models.baselines import FfdNet
 from denoise_lib.models.fdgan import Carn
@@ -37,6 +37,7 @@ NETWORKS: dict[str, Callable[..., nn.Module]] = {
     "lir": LirNet,
     "blind": blind.blind,
     "wiener": blind.wiener,
+    "rung": ladder.rung,
 }
 
 Denoiser = Callable[[Tensor], Tensor]

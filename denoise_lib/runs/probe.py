@@ -48,6 +48,7 @@ TOLERANCES = {
     "noise": 1e-4,
     "output": 1e-3,
     "scores": 2e-4,
+    "findings": 2e-3,
 }
 """How far each part may move. Rounding differs between processors, and an optimiser magnifies it: Adam takes a full
 step on a gradient of any size, even one that is only a rounding error."""
@@ -209,7 +210,8 @@ def scoring(run: Run) -> Parts:
     if run.subset:
         task.__dict__["splits"] = replace(task.splits, test=task.splits.paired)
         curves.append([float(task.splits.test.index(item)) for item in scored_items(task, 2)])
-    return {
+    findings = tree_leaves(run.method.miniature().findings(denoiser, task))
+    return ({"findings": [findings]} if findings else {}) | {
         "data": _reading(run, "test"),
         "noise": [_sketch([pair.noisy - pair.clean])],
         "output": [_sketch([output - pair.clean])],

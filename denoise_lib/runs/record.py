@@ -16,7 +16,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from denoise_lib.errors import StudyError
 from denoise_lib.files import PACKAGE, write_atomically
-from denoise_lib.methods.base import Method, Weights
+from denoise_lib.methods.base import Findings, Method, Weights
 from denoise_lib.runs.behaviour import Behaviour, Changes, changes
 from denoise_lib.runs.run import Run
 from denoise_lib.runs.scoring import Scores
@@ -113,6 +113,8 @@ class Record(BaseModel):
     """What shows whether the record is still current. Format 1 had none."""
     history: list[dict[str, float]]
     scores: Scores
+    findings: Findings = {}
+    """What the method's own `findings` gave."""
 
     @property
     def psnr(self) -> float:

@@ -210,6 +210,8 @@ class Store:
             fields["seconds_per_image"] = round((work_clock(device) - clock) / len(items), 1)
         if task.splits.tuning:  # no figure shows these
             scores.crops = []
+        with own_random_state(device):
+            findings = method.findings(denoiser, task)
         return Record(
             id=run.id,
             **labels(method),
@@ -221,5 +223,6 @@ class Store:
             finished=datetime.now(UTC),
             behaviour=now,
             scores=scores,
+            findings={name: [round(each, 5) for each in values] for name, values in findings.items()},
             **fields,
         )

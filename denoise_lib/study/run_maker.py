@@ -10,6 +10,7 @@ from denoise_lib.data.folder import has_pairs
 from denoise_lib.data.splits import DATASETS
 from denoise_lib.data.tasks import Task
 from denoise_lib.errors import unknown
+from denoise_lib.estimation.knowledge import RUNGS
 from denoise_lib.methods import autoencoder, baselines, fdgan
 from denoise_lib.methods.base import Fixed, Trained
 from denoise_lib.methods.blind import Blind
@@ -17,6 +18,7 @@ from denoise_lib.methods.bm3d import BlockMatching
 from denoise_lib.methods.dip import DeepImagePrior
 from denoise_lib.methods.estimator import Estimating
 from denoise_lib.methods.fixed import Blur, Input, LowPass, ReleasedFdgan, Shipped, released_for
+from denoise_lib.methods.ladder import Rung
 from denoise_lib.methods.lir import Lir
 from denoise_lib.methods.spectral import NOISE_MODELS, Spectral
 from denoise_lib.methods.unet import Fast, Supervised
@@ -164,8 +166,12 @@ class RunMaker:
         return fdgan.Fdgan(**self._size(self._branch_budget(task))).loss_weights
 
     def central_seeds(self, task: Task) -> range:
-        """The seeds for the paper's two central claims. They are `seeds` if the reader has said how many to run."""
-        count = None if self._n_seeds else self._sizes[self._branch_budget(task)].seeds
+        """The seeds for the paper's two central claims."""
+        return self._seeds_for(self._branch_budget(task))
+
+    def _seeds_for(self, budget: str) -> range:
+        """A budget's own seeds, if it has any and the reader has not said how many to run."""
+        count = None if self._n_seeds else self._sizes[budget].seeds
         return range(self.seed, self.seed + count) if count else self.seeds
 
     def autoencoder(
@@ -246,6 +252,18 @@ class RunMaker:
             for name, method in stages.items()
             if self.trains(name)
         }
+
+    def ladder(self, **settings: Any) -> dict[tuple[str, int], Run]:
+        """Each rung of the knowledge ladder under each seed. It needs `blind`'s data, so only `cpu` has it."""
+        task = self._profile.tuning.get("photograph")
+        if not (task and self.trains("rung")):
+            return {}
+        runs = {
+            (told, seed): self._trained(Rung, task, seed, self._size("rung"), settings | {"told": told})
+            for seed in self._seeds_for("rung")
+            for told in RUNGS
+        }
+        return {key: run.model_copy(update={"subset": 2}) for key, run in runs.items()}  # its tests are its findings
 
     def shipped(self, task: Task, model: str) -> Run:
         return Run(task=task, method=Shipped(model=model))

@@ -10,6 +10,8 @@ from typing import Any
 
 from denoise_lib.data.tasks import Task
 from denoise_lib.errors import unknown
+from denoise_lib.methods.questions import Questioned
+from denoise_lib.noise import Noise
 from denoise_lib.runs.run import Run
 from denoise_lib.study.parameters import as_list
 from denoise_lib.study.study import Study
@@ -111,3 +113,10 @@ def at_full_size() -> dict[tuple[str, int], Run]:
     """What `denoise run 04 --profile cpu -p size paper` trains: branches from the authors' released denoiser."""
     study = Study("cpu", n_seeds=None, size="paper")
     return runs(study, study.task("gaussian", 50))
+
+
+def questions() -> dict[int, Run]:
+    """The runs that question the released generator for each level of Gaussian noise."""
+    methods = {sigma: Questioned(trained_on=f"AWGN_sigma{sigma}") for sigma in (15, 25, 50)}
+    tasks = {sigma: Task(dataset="cbsd_tuning", noise=Noise(kind="gaussian", sigma=sigma)) for sigma in methods}
+    return {sigma: Run(task=tasks[sigma], method=method, subset=2) for sigma, method in methods.items()}

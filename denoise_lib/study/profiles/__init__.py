@@ -22,7 +22,7 @@ class Size:
     settings: dict[str, Any]
     seconds_per_step: float
     seeds: int | None = None
-    """For the ablations' branches: how many seeds their two central steps get, if more than the profile's."""
+    """How many seeds it gets, if not the profile's. For the ablations, that is of their two central steps."""
 
 
 @dataclass(frozen=True)
