@@ -15,10 +15,11 @@ from denoise_lib.execute.notebooks import find_notebook, read_notebook
 from denoise_lib.methods import tuned_blur
 from denoise_lib.methods.base import Trained
 from denoise_lib.runs.record import Provenance, Record, labels
-from denoise_lib.runs.scoring import Crop, Scores
+from denoise_lib.runs.scoring import REALISM, Crop, Scores
 from denoise_lib.runs.store import Store
-from denoise_lib.study import ablations, benchmark, claims, evidence, tables
+from denoise_lib.study import ablations, benchmark, claims, evidence, tables, variants
 from denoise_lib.study.profiles import PROFILES
+from denoise_lib.study.statistics import variance_between_seeds
 from denoise_lib.study.study import BASELINES, SEARCHED_RATES
 from denoise_lib.study.verdicts import WORST_FIRST
 from tools import quoted
@@ -34,6 +35,7 @@ def made_up(run, psnr, ssim=0.8, spectral_loss=0.2):
     crops, ssims = [CROP.model_copy(update={"image": images[0]})], list(ssim + wobble / 100)
     spectra = {name: [1.0] * 32 for name in ("spectrum", "error_spectrum", "clean_spectrum")}
     further = dict.fromkeys(("uniform_ssim", "range_2_ssim"), ssims) if run.further else {}
+    further |= dict.fromkeys(REALISM, ssims) if run.realism else {}
     by_image = {"images": images, "psnr": list(psnr + wobble), "ssim": ssims, "lfd": list(17 + wobble)}
     scores = Scores(**by_image, **spectra, further=further, band_errors=[1.0] * 6, crops=crops, clean_crops=crops)
     steps = run.method.steps if isinstance(run.method, Trained) else 0
@@ -50,7 +52,7 @@ def made_up(run, psnr, ssim=0.8, spectral_loss=0.2):
         train_seconds=steps / 10,
         clock="gpu",
         provenance=MACHINE,
-        history=[{"step": 1, "d_spectral": spectral_loss}],
+        history=[{"step": steps, "d_spectral": spectral_loss}],
         scores=scores,
     )
 
@@ -77,7 +79,7 @@ def world():
     ablated, losses = (
         {key: made_up(run, *as_published(key[0], noise)) for key, run in runs.items()}
         for runs, noise in (
-            (ablations.runs(study, tasks["gaussian50"]), "gaussian50"),
+            (variants.runs(study, tasks["gaussian50"]), "gaussian50"),
             (claims.loss_runs(study), "real"),
         )
     )
@@ -140,16 +142,31 @@ def test_luck_between_seeds_widens_the_interval_between_methods(world):
 
 @pytest.mark.parametrize(("loss", "verdict"), [(0.5, "not tested"), (0.2, "holds")])
 def test_a_discriminator_that_is_at_chance_when_detached_tests_nothing(world, loss, verdict):
-    histories = {key: [{"d_spectral": loss if key[0] == "detached" else 0.5}] for key in world.ablated}
+    histories = {
+        key: [{"step": each.steps, "d_spectral": loss if key[0] == "detached" else 0.5}]
+        for key, each in world.ablated.items()
+    }
     ablated = {key: each.model_copy(update={"history": histories[key]}) for key, each in world.ablated.items()}
     assert judged(replace(world, ablated=ablated), "spectral disc", {"base+spectral": 0.1}).deciding.verdict == verdict
 
 
-@pytest.mark.parametrize(("cut_short", "verdict"), [(False, "does not hold"), (True, "not at this scale")])
-def test_a_full_size_network_refutes_only_on_its_full_schedule(world, cut_short, verdict):
-    ablated = {key: each.model_copy(update={"scaled_down": False}) for key, each in world.ablated.items()}
+@pytest.mark.parametrize(
+    ("profile", "cut_short", "verdict"),
+    [("paper", False, "does not hold"), ("paper", True, "not at this scale"), ("cpu", False, "not at this scale")],
+)
+def test_a_full_size_network_refutes_only_on_its_full_schedule_from_nothing(world, profile, cut_short, verdict):
+    runs = variants.runs(Study(profile, n_seeds=3, size="paper"), world.tasks["gaussian50"])
+    ablated = {key: made_up(run, *as_published(key[0], "gaussian50")) for key, run in runs.items()}
     full_size = replace(world, ablated=ablated, cut_short=cut_short)
     assert judged(full_size, "VGG loss", {"bare+vgg": -5}).deciding.verdict == verdict
+
+
+@pytest.mark.parametrize(("change", "is_below"), [(-3, True), (3, False)])
+def test_branches_from_the_released_denoiser_are_quoted_and_decide_nothing(world, change, is_below):
+    shortened = {key: shifted(each, change + (key[0] == "bare+vgg")) for key, each in world.ablated.items()}
+    row = judged(replace(world, from_released=shortened), "VGG loss", {"bare+vgg": -5}).deciding
+    assert row.verdict == "not at this scale" and "released denoiser, +1.07" in row.note
+    assert ("end below" in row.note) == is_below
 
 
 def test_each_claim_links_to_a_heading_above_its_evidence(world):
@@ -209,7 +226,7 @@ def test_the_tuned_blur_is_a_gaussian_that_widens_with_the_noise():
 def committed():
     study = Study("cpu", n_seeds=None)
     tasks = benchmark.tasks(study)
-    runs = benchmark.compared(study, tasks) | study.rate_search() | ablations.runs(study, tasks["gaussian50"])
+    runs = benchmark.compared(study, tasks) | study.rate_search() | variants.runs(study, tasks["gaussian50"])
     return {key: study.store.find(run)[0] for key, run in runs.items() if isinstance(run.method, Trained)}
 
 
@@ -233,21 +250,28 @@ def test_the_baselines_keep_their_floors(committed):
 
 
 def test_the_variance_that_other_notebooks_borrow_is_that_of_the_committed_ablations(committed):
-    ablated = {key: each for key, each in committed.items() if key[0] in ablations.VARIANTS}
+    ablated = {key: each for key, each in committed.items() if key[0] in variants.VARIANTS}
     assert ablations.committed_variance() == pytest.approx(ablations.seed_variance(ablated), rel=1e-3)
 
 
 def test_ablations_are_chosen_by_table_or_by_name():
     mine = {"mine": {"extra_loss": "l2"}}
-    assert list(ablations.chosen(4, None, mine)) == [*ablations.TABLES["4"], "mine"]
-    assert list(ablations.chosen(None, "detached mine", mine)) == ["detached", "mine", "full"]
-    assert list(ablations.chosen(None, "detached", mine)) == ["detached"]
-    assert ablations.chosen(None, None, {}).keys() == ablations.VARIANTS.keys()
+    assert list(variants.chosen(4, None, mine)) == [*variants.TABLES["4"], "mine"]
+    assert list(variants.chosen(None, "detached mine", mine)) == ["detached", "mine", "full"]
+    assert list(variants.chosen(None, "detached", mine)) == ["detached"]
+    assert variants.chosen(None, None, {}).keys() == variants.VARIANTS.keys()
     for table, variant, message in ((6, None, "table"), (None, "detatched", "Did you mean 'detached'")):
         with pytest.raises(StudyError, match=message):
-            ablations.chosen(table, variant, {})
+            variants.chosen(table, variant, {})
 
 
 def test_two_variants_that_are_one_run_make_no_step():
     scores = pd.DataFrame({"full": [3.0, 3.1], "detached": [3.0, 3.1], "no-adversary": [1.0, 1.2]})
     assert ablations.effects(scores).index.tolist() == ["all three discriminators"]
+
+
+def test_variants_with_more_seeds_than_others_are_paired_on_those_that_they_share():
+    scores = pd.DataFrame({"full": [3.0, 3.2, 9.0], "no-adversary": [1.0, 1.0, np.nan]})
+    lead = ablations.lead(scores, "no-adversary", "full")
+    assert (lead.gap, lead.over) == (pytest.approx(2.1), "2 seeds")
+    assert variance_between_seeds(scores) == (pytest.approx(2 * scores.full.var() / 3), 3)

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from denoise_lib.identity import is_installed
 from tests.helpers import DENOISE, ROOT, shell
 
 
@@ -25,3 +26,10 @@ def test_an_installed_copy_runs_from_any_folder(route, tmp_path, no_data):
     result = shell(*DENOISE, "run", "06", "--profile", "cpu", **elsewhere)
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "out/tables/benchmark.csv").read_text() == (ROOT / "results/tables/benchmark.csv").read_text()
+
+
+def test_a_package_counts_as_installed_wherever_pip_put_it(tmp_path):
+    """As with `pip install --target`. The user's own script may lie in the same folder."""
+    (tmp_path / "tool-1.0.dist-info").mkdir()
+    (tmp_path / "tool-1.0.dist-info/RECORD").write_text("tool/core.py,sha256=abc,12\n")
+    assert is_installed(str(tmp_path / "tool/core.py")) and not is_installed(str(tmp_path / "mine.py"))

@@ -19,9 +19,17 @@ from denoise_lib import StudyError, load
 from denoise_lib.execute.notebooks import all_notebooks, read_notebook
 from denoise_lib.execute.runner import run_notebooks
 from denoise_lib.models.model import SHIPPED, weights_checksum
+from denoise_lib.runs.record import Record
+from denoise_lib.runs.run import Run
 from denoise_lib.runs.store import Store
 from tools.quoted import RESULTS, documents, shipped_runs, with_current_tables
 from tools.restamp import restamp, wanted_runs
+
+
+def _is_shown(run: Run) -> bool:
+    """Whether a figure may show a run's crops. Other runs only feed an interval, and crops are most of a record."""
+    is_at_full_size = run.trunk is not None and not run.method.scaled_down
+    return run.seed == 0 and not is_at_full_size
 
 
 def publish_records(store: Store) -> None:
@@ -34,6 +42,10 @@ def publish_records(store: Store) -> None:
     for name, folder in folders.items():
         if folder == store.out:
             shutil.copy(folder / "records" / f"{name}.json", records)
+        if not _is_shown(runs[name]):
+            record = Record.read(records / f"{name}.json")
+            record.scores.crops = []
+            record.write(records / f"{name}.json")
     for path in records.glob("*.json"):
         if path.stem not in runs:
             path.unlink()

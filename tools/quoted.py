@@ -13,11 +13,12 @@ from denoise_lib.methods.fixed import Input, Shipped
 from denoise_lib.runs.record import Record
 from denoise_lib.runs.run import Run
 from denoise_lib.runs.store import Store
-from denoise_lib.study import comparisons, evidence
+from denoise_lib.study import comparisons, evidence, knowledge
 from denoise_lib.study.benchmark import contenders
 from denoise_lib.study.claims import SECTIONS, Claim
 from denoise_lib.study.evidence import Finding
 from denoise_lib.study.exports import markdown
+from tools import opening
 from tools.restamp import wanted_runs
 
 ROOT = Path(__file__).parents[1]
@@ -148,7 +149,9 @@ def quoted_tables() -> dict[str, str]:
     findings = evidence.from_study(study)
     tables |= {"headline": headline(), "scores": model_scores(), "catalogue": catalogue(), "claims": claims(findings)}
     tables["controls"] = controls(study)
-    return {name: markdown(table) for name, table in tables.items()} | {"evidence": all_evidence(findings)}
+    tables["ladder"] = knowledge.steps(study.records(study.ladder())).rename_axis("Noise").reset_index()
+    texts = {"evidence": all_evidence(findings), "findings": opening.findings(study)}
+    return {name: markdown(table) for name, table in tables.items()} | texts
 
 
 def with_current_tables(text: str) -> str:

@@ -12,11 +12,13 @@ from denoise_lib.runs.code import code_key
 from denoise_lib.runs.record import Record
 from denoise_lib.runs.run import Run
 from denoise_lib.runs.store import Store
+from denoise_lib.study import variants
 
 
 def wanted_runs(store: Store) -> dict[str, Run]:
-    """The runs that the notebooks ask for under `cpu`, by id."""
-    return {run.id: run for path in all_notebooks() for run in plan(path, {"profile": "cpu"}, store).runs.values()}
+    """The runs that the notebooks ask for under `cpu`, and those at full size that notebook 04 only reads, by id."""
+    asked = [run for path in all_notebooks() for run in plan(path, {"profile": "cpu"}, store).runs.values()]
+    return {run.id: run for run in (*asked, *variants.at_full_size().values())}
 
 
 def restamp(runs: Iterable[Run], folder: Path) -> list[str]:

@@ -133,6 +133,10 @@ class Record(BaseModel):
     def lfd(self) -> float:
         return fmean(self.scores.lfd)
 
+    def mean(self, metric: str) -> float:
+        """The mean over the images of any score that the record has."""
+        return fmean(self.scores.further.get(metric) or getattr(self.scores, metric))
+
     @property
     def cost_unit(self) -> str:
         """What `cost` counts the seconds of: `core` or `GPU`."""

@@ -1,25 +1,17 @@
-"""The rows of FDGAN's ablation tables, and the steps between them."""
+"""What the records of FDGAN's variants say: each step's effect, and whether the spectral discriminator was working."""
 
 import math
 from collections.abc import Callable, Mapping
-from itertools import pairwise
-from operator import attrgetter
-from typing import Any
 
 import pandas as pd
 
-from denoise_lib.data.tasks import Task
-from denoise_lib.errors import unknown
 from denoise_lib.files import bundled
 from denoise_lib.runs.record import Record
-from denoise_lib.runs.run import Run
 from denoise_lib.study import tables
-from denoise_lib.study.comparisons import paired
-from denoise_lib.study.parameters import as_list
-from denoise_lib.study.statistics import Variance, variance_between_seeds
-from denoise_lib.study.study import Study
+from denoise_lib.study.comparisons import Difference, paired
+from denoise_lib.study.statistics import Variance, seeds_for_margin, variance_between_seeds
+from denoise_lib.study.variants import CENTRAL, CROSS, STEPS, VARIANTS
 
-Variants = Mapping[str, Mapping[str, Any]]
 Seeded = Mapping[tuple[str, int], Record]
 """Records by variant and seed."""
 
@@ -27,68 +19,31 @@ CHANCE = 0.5
 """The loss of a discriminator that cannot tell: its best answer is then 1/2, which misses both targets by 1/2."""
 NEARLY_CHANCE = 0.45
 """Above this, its answers explain less than a tenth of the variance of their targets."""
-
-_NO_RECONSTRUCTION = {"w_frequency": 0, "w_ssim": 0}
-VARIANTS: Variants = {
-    "full": {},
-    "base": {"w_spectral": 0, "w_texture": 0, "w_frequency": 0},
-    "base+spectral": {"w_texture": 0, "w_frequency": 0},
-    "base+spectral+texture": {"w_frequency": 0},
-    "bare": {"w_vgg": 0, "w_cycle": 0} | _NO_RECONSTRUCTION,
-    "bare+vgg": {"w_cycle": 0} | _NO_RECONSTRUCTION,
-    "bare+vgg+cycle": _NO_RECONSTRUCTION,
-    "detached": {"detach_spectral": True},
-    "no-adversary": {"w_clean": 0, "w_texture": 0, "w_spectral": 0},
-}
-TABLES = {
-    "4": ("base", "base+spectral", "base+spectral+texture", "full"),
-    "5": ("bare", "bare+vgg", "bare+vgg+cycle", "full"),
-    "controls": ("no-adversary", "detached", "full"),
-}
-STEPS = {
-    **dict(
-        zip(("spectral discriminator", "texture discriminator", "frequency loss"), pairwise(TABLES["4"]), strict=True)
-    ),
-    **dict(zip(("VGG loss", "cycle loss", "reconstruction losses"), pairwise(TABLES["5"]), strict=True)),
-    "all three discriminators": ("no-adversary", "full"),
-    "gradient of the spectral discriminator": ("detached", "full"),
-}
-"""Each part of FDGAN, with the variants that lack it and have it."""
-
-
-def chosen(table: object, variant: object, own: Variants) -> Variants:
-    """The variants named by `variant` or, if it is None, those of `table` and the reader's `own`.
-
-    One of `own` brings the full model with it, to be compared with.
-    """
-    every = {**VARIANTS, **own}
-    numbers = list(TABLES) if table is None else [str(each) for each in as_list(table)]
-    for name in numbers:
-        if name not in TABLES:
-            raise unknown("table", name, TABLES)
-    names = [*(row for name in numbers for row in TABLES[name]), *own] if variant is None else as_list(variant)
-    for name in names:
-        if name not in every:
-            raise unknown("variant", name, every)
-    return {name: every[name] for name in [*names, *(["full"] if own.keys() & {*names} else [])]}
-
-
-def runs(study: Study, task: Task, variants: Variants = VARIANTS, recipe: str = "study") -> dict[tuple[str, int], Run]:
-    """Each variant under each of the study's seeds."""
-    return {
-        (name, seed): study.fdgan(task, recipe, seed, budget="ablation", **change)
-        for name, change in variants.items()
-        for seed in study.seeds
-    }
+PILOT_SEEDS, WANTED_MARGIN = 6, 0.08
+"""The first seeds' validation scores say how many seeds give the central steps an interval of this many dB each way."""
+METRICS = {"psnr": "PSNR (dB)", "ssim": "SSIM", "middle_fsim": "FSIM", "spectral_distance": "Spectral distance (dB)"}
 
 
 def by_seed(records: Seeded, metric: str | Callable[[Record], float] = "psnr") -> pd.DataFrame:
-    """One column for each variant, and one row for each seed. `metric` is a score's name or a function of a record."""
-    score = attrgetter(metric) if isinstance(metric, str) else metric
+    """One column for each variant, and one row for each seed. `metric` is a score's name or a function of a record.
+
+    A variant has NaN under the seeds that it was not run with.
+    """
     columns: dict[str, dict[int, float]] = {}
     for (variant, seed), record in records.items():
-        columns.setdefault(variant, {})[seed] = score(record)
+        columns.setdefault(variant, {})[seed] = metric(record) if callable(metric) else record.mean(metric)
     return pd.DataFrame(columns)
+
+
+def at_the_end(name: str) -> Callable[[Record], float]:
+    """For `by_seed`: a figure from the last row of a run's history, such as `validation_psnr`."""
+    return lambda record: record.history[-1].get(name, math.nan)
+
+
+def lead(scores: pd.DataFrame, without: str, with_it: str) -> Difference:
+    """How far one of `by_seed`'s columns lies above another, under the seeds that both have."""
+    both = scores[[without, with_it]].dropna()
+    return paired(both[with_it], both[without], "seed")
 
 
 def steps_in(scores: pd.DataFrame) -> dict[str, tuple[str, str]]:
@@ -100,7 +55,7 @@ def steps_in(scores: pd.DataFrame) -> dict[str, tuple[str, str]]:
     return {
         name: (without, with_it)
         for name, (without, with_it) in steps.items()
-        if {without, with_it} <= {*scores} and not scores[without].equals(scores[with_it])
+        if {without, with_it} <= {*scores} and (scores[without] - scores[with_it]).abs().max() > 0
     }
 
 
@@ -111,11 +66,42 @@ def effects(scores: pd.DataFrame) -> pd.DataFrame:
     `detectable` is the smallest effect that these seeds would find four times in five.
     """
     rows = {}
-    for name, (without, with_it) in steps_in(scores).items():
-        lead, both = paired(scores[with_it], scores[without]), scores[[without, with_it]]
-        spread = (both.max() - both.min()).max() if len(scores) > 1 else math.nan
-        rows[name] = [lead.gap, lead.low, lead.high, spread, lead.detectable, lead.word]
+    for name, step in steps_in(scores).items():
+        gap, both = lead(scores, *step), scores[list(step)].dropna()
+        spread = (both.max() - both.min()).max() if len(both) > 1 else math.nan
+        rows[name] = [gap.gap, gap.low, gap.high, spread, gap.detectable, gap.word]
     return pd.DataFrame.from_dict(rows, "index", columns=["gap", "low", "high", "spread", "detectable", "word"])
+
+
+def on_every_metric(records: Seeded, steps: Mapping[str, tuple[str, str]]) -> pd.DataFrame:
+    """For each step, the change in each of the `METRICS` with its 95% interval, as text."""
+    table: dict[str, dict[str, str]] = {name: {} for name in steps}
+    for metric, title in METRICS.items():
+        scores = by_seed(records, metric)
+        for name, step in steps.items():
+            gap = lead(scores, *step)
+            table[name] |= {"Over": gap.over, title: gap.text(tables.DECIMALS[metric])}
+    return pd.DataFrame.from_dict(table, "index")
+
+
+def crossed(records: Seeded) -> dict[str, tuple[str, str]]:
+    """The steps of the `CROSS` that the records have: each weight against none, and the frequency loss at each."""
+    steps = {}
+    for weight, (without, with_it) in CROSS.items():
+        if weight != "detached":
+            steps[f"{weight} weight, without the frequency loss"] = CROSS["detached"][0], without
+            steps[f"{weight} weight, with the frequency loss"] = CROSS["detached"][1], with_it
+    steps |= {f"frequency loss, {weight}": pair for weight, pair in CROSS.items()}
+    names = {name for name, _ in records}
+    return {title: step for title, step in steps.items() if names.issuperset(step)}
+
+
+def pilot(records: Seeded) -> dict[str, tuple[float, int]]:
+    """For each central step: the spread of its gain on validation images, and the seeds that `WANTED_MARGIN` needs."""
+    scores = by_seed(records, at_the_end("validation_psnr")).head(PILOT_SEEDS).dropna(axis=1, how="all")
+    steps = {name: step for name, step in steps_in(scores).items() if name in CENTRAL and len(scores) > 1}
+    variances = {name: lead(scores, *step).one_seed.value for name, step in steps.items()}
+    return {name: (value**0.5, seeds_for_margin(WANTED_MARGIN, value)) for name, value in variances.items()}
 
 
 def published_effects() -> dict[str, float]:
@@ -124,11 +110,24 @@ def published_effects() -> dict[str, float]:
     return {name: psnr[with_it] - psnr[without] for name, (without, with_it) in STEPS.items() if without in psnr}
 
 
+def _late_history(record: Record) -> pd.Series:
+    """The mean of the history over the second half of a run's own steps. Its trunk's come before those."""
+    history = pd.DataFrame(record.history)
+    return history[history.step > record.steps - record.config["method"]["steps"] / 2].mean()
+
+
 def discriminator_losses(records: Seeded) -> pd.DataFrame:
-    """Each variant's discriminator losses, as means over the second half of training and over the seeds."""
-    late = {key: pd.DataFrame(each.history[len(each.history) // 2 :]).mean() for key, each in records.items()}
-    losses = pd.DataFrame(late).T.filter(regex="^d_").groupby(level=0, sort=False).mean()
+    """Each variant's discriminator losses, as means over the second half of its own steps and over the seeds."""
+    late = pd.DataFrame({key: _late_history(each) for key, each in records.items()})
+    losses = late.T.filter(regex="^d_").groupby(level=0, sort=False).mean()
     return losses.rename(columns=lambda name: name.removeprefix("d_"))
+
+
+def instrument(records: Seeded) -> pd.DataFrame:
+    """For each variant, what the spectral discriminator makes of the validation images at the end, over the seeds."""
+    figures = {"validation_auc": "held-out AUC", "validation_gap": "gap in its rings"}
+    table = pd.DataFrame({title: by_seed(records, at_the_end(name)).mean() for name, title in figures.items()})
+    return discriminator_losses(records).add_suffix(" loss").join(table).dropna(axis=1, how="all")
 
 
 def spectral_flaw(records: Seeded) -> str:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from denoise_lib.runs.run import Run
 from denoise_lib.study import ablations
 from denoise_lib.study.study import Study
+from denoise_lib.study.variants import Variants
 
 LEVELS = ("gaussian15", "gaussian25", "gaussian50")
-AUTOENCODERS: ablations.Variants = {
+AUTOENCODERS: Variants = {
     **{name: {"loss": name} for name in ("l1", "l2", "ssim", "ms-ssim", "l1+ms-ssim")},
     "no skips": {"skips": False},
 }

@@ -67,7 +67,7 @@ def _gaps(ours: ArrayLike, theirs: ArrayLike) -> np.ndarray:
     return np.subtract(first, second, out=np.zeros_like(first), where=first != second)
 
 
-def paired(ours: ArrayLike, theirs: ArrayLike) -> Difference:
+def paired(ours: ArrayLike, theirs: ArrayLike, each: str = "pair") -> Difference:
     """Student's interval for scores that come in independent pairs: one for each seed, or one for each image.
 
     >>> paired([3.0, 3.2, 3.1], [1.0, 1.1, 1.2]).text()
@@ -75,7 +75,7 @@ def paired(ours: ArrayLike, theirs: ArrayLike) -> Difference:
     """
     gaps = _gaps(ours, theirs)
     one_pair = statistics.variance_of_mean(gaps).times(len(gaps))
-    return Difference(float(gaps.mean()), counted(len(gaps), "pair"), one_seed=one_pair, seeds=len(gaps))
+    return Difference(float(gaps.mean()), counted(len(gaps), each), one_seed=one_pair, seeds=len(gaps))
 
 
 def over_scenes(

@@ -1,7 +1,7 @@
 """Each claim's comparisons, gathered from the records, and the tables that show them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from denoise_lib.data.tasks import Task
-from denoise_lib.study import ablations, benchmark, comparisons, tables
+from denoise_lib.study import ablations, benchmark, comparisons, tables, variants
 from denoise_lib.study.claims import CLAIMS, Claim, Contest, Reproduction, Step, loss_runs
 from denoise_lib.study.comparisons import Difference, on_images
-from denoise_lib.study.statistics import counted
 from denoise_lib.study.study import Study
 from denoise_lib.study.verdicts import WORST_FIRST, Comparison, Verdict, weakness, what_would_decide
 
@@ -36,6 +35,8 @@ class Records:
     losses: ablations.Seeded
     cut_short: bool = False
     """Whether the reader set the number of steps. No run then counts as being at full size."""
+    from_released: ablations.Seeded = field(default_factory=dict)
+    """The ablations as short branches from the authors' denoiser. They are quoted, and decide no verdict."""
 
 
 class Row(NamedTuple):
@@ -116,16 +117,31 @@ def _contest(claim: Contest, noise: str, rival: str, records: Records) -> Compar
 
 def _step(claim: Step, rival: str, records: Records) -> Comparison:
     """The claim's variant against one other, seed by seed."""
-    seeded = records.losses if claim.variant not in ablations.VARIANTS else records.ablated
+    seeded = records.losses if claim.variant not in variants.VARIANTS else records.ablated
     scores = ablations.by_seed(seeded, claim.metric)
     gap = _published(claim.table, claim.variant, claim.metric) - _published(claim.table, rival, claim.metric)
     not_run = Comparison(rival, gap, None, flaw=NOT_RUN, decimals=tables.DECIMALS[claim.metric])
     if scores[claim.variant].equals(scores[rival]):  # the profile lacks this part, so the two are one run
         return not_run
-    lead = replace(comparisons.paired(scores[claim.variant], scores[rival]), over=counted(len(scores), "seed"))
-    is_scaled_down = records.cut_short or any(each.scaled_down for each in seeded.values())
-    remark = _cast(claim, rival, seeded) if lead.word == "better" else ""
+    lead = ablations.lead(scores, rival, claim.variant)
+    # A branch only fine-tunes with a term, whatever its networks' size.
+    is_branch = any(each.config["method"].get("trunk") for each in seeded.values())
+    is_scaled_down = records.cut_short or is_branch or any(each.scaled_down for each in seeded.values())
+    remarks = [_cast(claim, rival, seeded) if lead.word == "better" else "", _from_released(claim, rival, records)]
+    remark = "; ".join(filter(None, remarks))
     return replace(not_run, ours=lead, full_size=not is_scaled_down, flaw=claim.flaw(seeded), remark=remark)
+
+
+def _from_released(claim: Step, rival: str, records: Records) -> str:
+    """The same step in `Records.from_released`. A gain there is only a smaller loss, if it ends below its start."""
+    scores = ablations.by_seed(records.from_released, claim.metric)
+    if claim.variant not in scores:
+        return ""
+    lead = ablations.lead(scores, rival, claim.variant)
+    text = f"in short branches from the released denoiser, {lead.text(tables.DECIMALS[claim.metric])}"
+    start = records.results["gaussian50"]["FDGAN, released"].mean(claim.metric)
+    is_smaller_loss = lead.word == "better" and scores[claim.variant].mean() < start
+    return f"{text}, but both end below that denoiser" if is_smaller_loss else text
 
 
 def _cast(claim: Step, rival: str, seeded: ablations.Seeded) -> str:
@@ -238,5 +254,6 @@ def from_study(study: Study) -> list[Finding]:
     """Every claim, judged on a study's runs. Any that is not finished is done first."""
     tasks = benchmark.tasks(study)
     results = benchmark.by_task(study.records(benchmark.compared(study, tasks)))
-    ablated, losses = study.records(ablations.runs(study, tasks["gaussian50"])), study.records(loss_runs(study))
-    return judge(Records(tasks, results, ablated, losses, cut_short=study.steps is not None))
+    ablated, losses = study.records(variants.runs(study, tasks["gaussian50"])), study.records(loss_runs(study))
+    from_released = study.committed(variants.at_full_size()) if study.profile == "cpu" else {}
+    return judge(Records(tasks, results, ablated, losses, study.steps is not None, from_released))

@@ -101,10 +101,14 @@ def variance_over_scenes(values: ArrayLike, scenes: Sequence[Hashable]) -> tuple
 
 
 def variance_between_seeds(scores: pd.DataFrame) -> Variance:
-    """The variance of one run's score between seeds, pooled over a table of seeds (rows) by variants (columns)."""
-    if len(scores) < 2:
+    """The variance of one run's score between seeds, pooled over a table of seeds (rows) by variants (columns).
+
+    A variant counts by its degrees of freedom, since it may lack some of the seeds.
+    """
+    freedom = scores.count() - 1
+    if not freedom.sum():
         return UNKNOWN_VARIANCE
-    return Variance(float(scores.var().mean()), (len(scores) - 1) * len(scores.columns))
+    return Variance(float((scores.var() * freedom).sum() / freedom.sum()), int(freedom.sum()))
 
 
 class Interval(NamedTuple):
@@ -142,6 +146,16 @@ def seeds_needed(effect: float, one_seed: Variance, scenes: Variance = NO_VARIAN
     counts = range(2, MOST_SEEDS)
     place = bisect_left(counts, True, key=is_enough)
     return counts[place] if place < len(counts) else None
+
+
+def seeds_for_margin(margin: float, one_seed: float) -> int:
+    """The fewest seeds whose 95% interval is expected to reach `margin` to each side, given one seed's variance.
+
+    >>> seeds_for_margin(0.08, 0.17**2)
+    20
+    """
+    counts = range(2, MOST_SEEDS)
+    return 2 + bisect_left(counts, True, key=lambda count: Variance(one_seed / count, count - 1).margin <= margin)
 
 
 def counted(count: int, noun: str) -> str:

@@ -173,6 +173,11 @@ class Study(RunMaker):
     def records(self, runs: Mapping[Key, Run]) -> dict[Key, Record]:
         return {key: self.store.get(run, self.profile) for key, run in runs.items()}
 
+    def committed(self, runs: Mapping[Key, Run]) -> dict[Key, Record]:
+        """The records of runs that are too long to repeat unasked, if all are committed and current. It does none."""
+        found = {key: Store(self.store.committed).find(run) for key, run in runs.items()}
+        return {key: each[0] for key, each in found.items() if each} if all(found.values()) else {}
+
     def save_table(self, name: str, table: pd.DataFrame) -> None:
         """As `tables/NAME.csv`, `.md` and `.tex`."""
         write_table(table, self.report / "tables", name)

@@ -15,7 +15,7 @@ from denoise_lib.methods.base import Method
 from denoise_lib.metrics import BAND_EDGES
 from denoise_lib.runs.record import Record
 
-DECIMALS = {"psnr": 2, "ssim": 4, "fsim": 4, "lfd": 2}
+DECIMALS = {"psnr": 2, "ssim": 4, "fsim": 4, "middle_fsim": 4, "spectral_distance": 2, "lfd": 2}
 
 
 def tidy(records: Iterable[Record]) -> pd.DataFrame:
@@ -73,11 +73,6 @@ def cost(record: Record) -> str:
 def spectral_excess(record: Record) -> NDArray[np.float64]:
     """By ring, how many dB the output's power lies above the clean images', as a mean over the test images."""
     return 10 * (np.array(record.scores.spectrum) - np.array(record.scores.clean_spectrum))
-
-
-def spectral_distance(record: Record) -> float:
-    """The root mean square of `spectral_excess` over the rings, in dB. It is 0 if the two spectra match."""
-    return float(np.sqrt(np.square(spectral_excess(record)).mean()))
 
 
 def over_seeds(table: pd.DataFrame, by: str | list[str] = "variant") -> pd.DataFrame:
