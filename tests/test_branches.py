@@ -101,17 +101,15 @@ def test_the_solved_discriminator_has_numpys_least_squares_weights():
 @pytest.mark.parametrize("detached", [False, True])
 def test_with_small_patches_only_the_spectral_discriminator_sees_a_whole_crop(detached):
     settings = TINY | {"patch": 64, "small_patch": 24, "solve_spectral": True, "detach_spectral": detached}
-    batch, gradients = (torch.rand(2, 3, 64, 64), torch.rand(2, 3, 64, 64).sort().values), []
+    batch, gradients, sides = (torch.rand(2, 3, 64, 64), torch.rand(2, 3, 64, 64).sort().values), [], {}
     for weight in (1, 2):
         torch.manual_seed(0)
-        trainer, sides = Fdgan(**settings | {"w_spectral": weight}).trainer(CPU), {}
-        for name, network in trainer.discriminators.items():
-            network.register_forward_pre_hook(
-                lambda _, seen, name=name, sides=sides: sides.update({name: seen[0].shape[-1]})
-            )
+        trainer = Fdgan(**settings | {"w_spectral": weight}).trainer(CPU)
+        for network in trainer.discriminators.values():
+            network.register_forward_pre_hook(lambda network, seen: sides.update({network: seen[0].shape[-1]}))
         trainer.step(batch)
         gradients.append([each.grad for each in trainer.networks["denoiser"].parameters()])
-    assert sides == {"clean": 24, "texture": 24, "spectral": 64}
+    assert [sides[trainer.discriminators[name]] for name in ("clean", "texture", "spectral")] == [24, 24, 64]
     assert all(map(torch.equal, *gradients)) == detached
 
 
