@@ -4,6 +4,7 @@ Everything is laid out at half resolution, with the four pixels of each 2x2 squa
 """
 
 import math
+from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -49,13 +50,15 @@ class Shown(NamedTuple):
     """(B, 1, H / 2, W / 2): the noise's standard deviation at each place."""
 
 
-def folded(images: Tensor) -> Tensor:
+def folded(images: Tensor, into: Tensor | None = None) -> Tensor:
     """(B, C, H, W) images as (B, PIXEL, H / 2, W / 2). A grey image has zeros for its two colour differences."""
     count, channels, height, width = images.shape
-    maps = images.new_zeros(count, 3, 2, 2, height // 2, width // 2)
+    maps = images.new_empty(count, PIXEL, height // 2, width // 2) if into is None else into
+    squares = maps.unflatten(1, (3, 2, 2))
+    squares[:, channels:] = 0
     for row, column in product(range(2), repeat=2):
-        maps[:, :channels, row, column] = images[..., row::2, column::2]
-    return maps.flatten(1, 3)
+        squares[:, :channels, row, column] = images[..., row::2, column::2]
+    return maps
 
 
 def in_opponent_colours(images: Tensor) -> Tensor:
@@ -79,7 +82,7 @@ def expanded(values: Tensor) -> Tensor:
     return KNEE * (values / KNEE).sinh()
 
 
-def _filtered(images: Tensor, noise: Measurement) -> list[Tensor]:
+def _filtered(images: Tensor, noise: Measurement) -> Iterator[Tensor]:
     """In opponent colours: what each Wiener filter would remove, and last the image minus its local mean.
 
     Where the content has power S and the noise N, Wiener's filter removes the share N / (S + N).
@@ -96,8 +99,9 @@ def _filtered(images: Tensor, noise: Measurement) -> list[Tensor]:
     content_over_noise = content / noise.colour_at(size[0], size[1], images.device)
     gains = [(strength * content_over_noise).add_(1).reciprocal_() for strength in CONTENT_STRENGTHS]
     gains.append(1 - (-2 * (math.pi * LOCAL_MEAN_WIDTH) ** 2 * squared_frequency).clamp_min(-30).exp())
-    results = (torch.fft.irfft2(transform * gain, size) for gain in gains)
-    return [each[..., MARGIN : MARGIN + height, MARGIN : MARGIN + width] for each in results]
+    for gain in gains:  # down the columns first, so that the margin's rows need no second transform
+        kept_rows = torch.fft.ifft(transform * gain, dim=2)[:, :, MARGIN : MARGIN + height]
+        yield torch.fft.irfft(kept_rows, size[1])[..., MARGIN : MARGIN + width]
 
 
 def _stripes(removed: Tensor) -> list[Tensor]:
@@ -127,12 +131,16 @@ def shown(images: Tensor, noise: Measurement) -> Shown:
     levels, local = (each.clamp_min(noise.sigma / 20) for each in (levels, level))
     unit = local.sqrt() * (local * noise.sigma).sqrt().sqrt()
 
-    filtered = [compressed(folded(each).div_(unit)) for each in _filtered(images, noise)]
+    # Each map is written straight to its place. Fresh memory costs as much time here as the arithmetic does.
+    maps = images.new_empty(len(images), MAPS, *unit.shape[2:])
+    *for_filters, for_clipping, for_the_rest = maps.split([PIXEL] * 5 + [MAPS - 5 * PIXEL], 1)
+    for place, each in zip(for_filters, _filtered(images, noise), strict=True):
+        compressed(folded(each, place).div_(unit))
     clipped = (images - noise.white).sign_().add_((images - noise.black).sign_())
+    folded(clipped.clamp_(-1, 1), for_clipping)
     near_white, near_black = (
         (each / unit).clamp_(0, 30).neg_().exp_() for each in (noise.white - smooth, smooth - noise.black)
     )
     by_channel = [(levels / noise.sigma).log_(), near_white - near_black]
-    maps = [*filtered, folded(clipped.clamp_(-1, 1)), *_stripes(filtered[0][:, :4])]
-    maps += [each.expand(-1, 3, -1, -1) for each in by_channel]
-    return Shown(torch.cat(maps, 1), _summary(noise).to(images).expand(len(images), -1), unit, level)
+    for_the_rest.copy_(torch.cat([*_stripes(maps[:, :4]), *(each.expand(-1, 3, -1, -1) for each in by_channel)], 1))
+    return Shown(maps, _summary(noise).to(images).expand(len(images), -1), unit, level)
