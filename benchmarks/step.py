@@ -66,7 +66,7 @@ def main() -> None:
         {"method": settings.title, "batch": settings.batch} | compare(settings, device, rounds, calls)
         for settings, rounds, calls in cases
     ]
-    report("step", pd.DataFrame(rows), device)
+    report("gpu_step" if device.type == "cuda" else "step", pd.DataFrame(rows), device)
     if any(row["speed_up"] < 1 for row in rows):
         raise SystemExit("The library's step should be no slower than the plain one. Is the machine busy?")
 
