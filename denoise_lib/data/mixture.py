@@ -53,6 +53,8 @@ SYNTHETIC = {
 """The same for the estimator. It sees no real pair, and many more clean images, in which it must find nothing."""
 HARDER = {"compressed": 0.15, "scanner": 0.05}
 """Two kinds that later stages of training add to either. In them, a calm area says little about the noise elsewhere."""
+GRAINY = {"grey_grain": 0.18}
+"""One more. Without it, the estimator takes a fifth of such images for clean textures."""
 
 
 def _jpeg(image: Tensor, quality: int = 0) -> Tensor:
@@ -226,6 +228,14 @@ class Mixture:
             spread = uniform(0.2, 0.6) / counted.clamp_min(1).sqrt()
             counted = counted * (spread * normal(*light.shape) - spread.square() / 2).exp()
         return counted.lerp(counted.roll(1, 2), uniform(0.05, 0.4)) if chance(0.2) else counted, light
+
+    def grey_grain(self, side: int) -> Example:
+        """A faint grey scene under strong grain, as an intensified camera or a resampled exposure has it."""
+        scene = self._scientific(side)[:1] if chance(0.7) else self._photograph(side, soft=0.5, greys=1)
+        clean = uniform(0.02, 0.3) + uniform(0.1, 0.6) * scene / (scene.max() + 1e-9)
+        grain = _with_white(fields.grain(1, side, uniform(0.3, 1.1)), uniform() ** 6)
+        noisy = clean + log_uniform(0.01, 0.12) * (clean / clean.mean()) ** uniform(0, 0.6) * grain
+        return stored(noisy) if chance(0.6) else noisy, clean
 
     def instrument(self, side: int) -> Example:
         """Any scene in floats, with noise from a thousandth of its contrast to more than all of it."""
