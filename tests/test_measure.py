@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-import skimage.data
+import skimage
 import torch
 from scipy.ndimage import gaussian_filter
 
@@ -56,6 +56,20 @@ def test_a_scene_is_never_taken_for_a_texture(monkeypatch):
     assert measure(SCENE[..., 1] + 15 * grain / grain.std()).sigma > 0.9 * 15
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_fine_gravel_is_no_noise_and_white_noise_on_coarse_gravel_is(sign):
+    gravel = sign * skimage.data.gravel().astype(float)
+    assert measure(skimage.transform.rescale(gravel, 0.4)).sigma == 0
+    assert measure(gravel + 20 * white(gravel.shape)).sigma == pytest.approx(20, rel=0.25)
+
+
+def test_strong_grey_grain_on_a_faint_scene_is_noise():
+    for width in (0.5, 0.7, 0.9):
+        grain = gaussian_filter(white(SCENE.shape[:2]), width)
+        faint = gaussian_filter(SCENE[..., 1], 2) / 4
+        assert measure(faint + 15 * grain / grain.std()).sigma == pytest.approx(15, rel=0.15)
+
+
 def test_stripes_are_a_line_across_them():
     colour = measure(SCENE + 10 * white(SCENE.shape) + 10 * white((len(SCENE), 1, 1), seed=1)).colour[0]
     assert colour[:, 16].median() > 10 * colour[16, :].median()
@@ -81,9 +95,10 @@ def test_drawn_noise_is_measured_as_the_noise_that_it_was_drawn_from():
 
 def test_hot_pixels_blank_areas_and_missing_data_do_not_move_the_level():
     noisy = SCENE[..., 1] + 8 * white(SCENE.shape[:2])
+    undisturbed = measure(noisy[80:, 80:]).sigma
     noisy[np.random.default_rng(1).random(noisy.shape) < 0.004] = 60_000
     noisy[:80], noisy[:, :80] = 0, np.nan
-    assert measure(noisy).sigma == pytest.approx(8, rel=0.1)
+    assert undisturbed == pytest.approx(8, rel=0.1) and measure(noisy).sigma == pytest.approx(undisturbed, rel=0.04)
 
 
 @pytest.mark.parametrize("image", [np.zeros((64, 64)), np.full((64, 64), np.nan), white((4, 900)), np.eye(90)])

@@ -46,6 +46,20 @@ def could_be_texture(noise: Measurement, patches: Tensor) -> bool:
     return bool(is_even and noise.colour[0].sum() > 0.8 * noise.colour.sum() and noise.coarse_share > 0.5)
 
 
+def is_lopsided(patches: Tensor, black: float, white: float) -> bool:
+    """Whether patches are skewed without heavy tails, as pebbles with dark gaps are.
+
+    Gaussian noise has a skew of 0 and a kurtosis of 3. Counts and stars are skewed, but have at least 3 plus the skew
+    squared. Only clipping makes noise lopsided, so clipped patches never count.
+    """
+    if ((patches <= black) | (patches >= white)).float().mean() > 0.02:
+        return False
+    spread, mean = torch.std_mean(patches.mean(1), (1, 2), keepdim=True)
+    standard = (patches.mean(1) - mean) / spread
+    skew, kurtosis = standard.pow(3).mean(), standard.pow(4).mean()
+    return bool(skew.abs() > 0.2 and kurtosis < 3 + skew**2 / 4)
+
+
 class Comparison(nn.Module):
     """Updates each member of a set (..., members, width) in the light of the set's mean."""
 
@@ -115,13 +129,15 @@ class Estimator(nn.Module):
     def measure(self, planes: Sequence[Tensor]) -> Measurement:
         """The noise that (C, H, W) planes share. C is 1 or 3, and NaN is not looked at.
 
-        Where what is found could be a texture, it looks again at several handfuls of the patches. If one of them gives
-        far less, that is taken, since removing too little does less harm.
+        Where what is found could be a texture, it counts as one if it is lopsided. Otherwise several handfuls of the
+        patches are looked at again. If one of them gives far less, that is taken: removing too little does less harm.
         """
         patches, black, white = _seen(planes, patches_for(planes))
         noise = self._read(patches, black, white)
         if not could_be_texture(noise, patches):
             return noise
+        if is_lopsided(patches, black, white):
+            return Measurement.of_nothing(patches.shape[1])
         rng = torch.Generator().manual_seed(0)
         handfuls = (patches[torch.randperm(len(patches), generator=rng)[:HANDFUL]] for _ in range(LOOKS))
         lowest = min((self._read(each, black, white) for each in handfuls), key=lambda each: each.sigma)

@@ -66,7 +66,8 @@ def _rounded(values: Tensor) -> Tensor:
     """HxWxC values rounded in place. Where that would change their sum, as for single photons, the threshold moves."""
     sample = values[::3, ::3].flatten(0, 1)
     if ((sample.round() - sample).mean(0).abs() > 0.005).any():
-        for channel, fractions in zip(values.unbind(2), (sample - sample.floor()).T.numpy(), strict=True):
+        for channel in values.unbind(2):
+            fractions = (channel - channel.floor()).numpy()  # all of them: a sample would miss the sum by its own luck
             channel += 0.5 - np.quantile(fractions, 1 - fractions.mean()).clip(0.01, 0.99).item()
     return values.round_()
 
