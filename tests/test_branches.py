@@ -56,6 +56,16 @@ def test_a_branch_starts_from_its_trunks_weights_whatever_its_patch(study):
     assert all(map(torch.equal, ours, trunks))
 
 
+def test_a_trunk_of_another_width_is_refused(study):
+    with pytest.raises(StudyError, match="same sizes"):
+        study.store.get(branch(study, renoiser_width=2 * TRUNK.renoiser_width), "quick")
+
+
+def test_a_readers_extra_loss_shares_the_full_models_trunk(study):
+    mine = {"mine": {"extra_loss": "l2", "extra_weight": 0.5}, "full": {}}
+    assert len({run.trunk.id for run in variants.runs(study, study.task("gaussian"), mine).values()}) == 1
+
+
 def test_an_edit_that_only_its_trunk_uses_makes_a_branch_stale(study, monkeypatch):
     run = branch(study, w_tv=0)
     study.store.get(run, "quick")

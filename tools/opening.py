@@ -25,10 +25,10 @@ def _at_full_size(study: Study) -> str:
     start = study.records(study.references(study.task("gaussian", 50)))["FDGAN, released"].psnr
     change = scores.mean() - start
     return (
-        f"**On the authors' own networks**, the best gain for each ring that this discriminator sees adds at most "
-        f"{max(best):.2f} dB, and matching the clean power there costs {-max(matched):.2f} to {-min(matched):.2f}. "
-        f"Short fine-tuning changes their PSNR by {change['base+spectral']:+.2f} dB with it, and "
-        f"{change['base']:+.2f} without."
+        f"**On the authors' own networks**, the best fixed gain for each ring that this discriminator sees adds "
+        f"{max(best):.2f} dB or less, and matching the clean power there costs {-max(matched):.2f} to "
+        f"{-min(matched):.2f}. At sigma 50, short fine-tuning changes PSNR by {change['base+spectral']:+.2f} dB with "
+        f"the discriminator, and by {change['base']:+.2f} without it."
     )
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from denoise_lib.data.pools import Batches, in_window
+from denoise_lib.errors import StudyError
 from denoise_lib.machine import computing
 from denoise_lib.methods.base import Trained
 from denoise_lib.models.model import Model
@@ -55,9 +56,11 @@ class Training:
         self.rates = [(group, group["lr"]) for each in self.trainer.optimisers for group in each.param_groups]
 
     def go_on_from(self, weights: Mapping[str, Tensor]) -> None:
-        """Take a trunk's weights. A layer whose size follows the patch's starts afresh if that size has changed."""
+        """Take a trunk's weights. A spectral discriminator starts afresh if the patch, and so its size, has changed."""
         own = self.trainer.networks.state_dict()
         fitting = {name: value for name, value in weights.items() if name in own and own[name].shape == value.shape}
+        if any(not name.startswith("spectral.") for name in own.keys() - fitting.keys()):
+            raise StudyError("A run's networks must have the same sizes as its trunk's.")
         self.trainer.networks.load_state_dict(own | fitting)
         self.averaged.load_state_dict(self.trainer.networks["denoiser"].state_dict())
 

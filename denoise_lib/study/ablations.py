@@ -52,6 +52,10 @@ def steps_in(scores: pd.DataFrame) -> dict[str, tuple[str, str]]:
     A step is left out if both its variants are one run, as when the recipe or the profile lacks that part anyway.
     """
     steps = STEPS | {name: ("full", name) for name in scores if name not in VARIANTS}
+    return _measurable(steps, scores)
+
+
+def _measurable(steps: Mapping[str, tuple[str, str]], scores: pd.DataFrame) -> dict[str, tuple[str, str]]:
     return {
         name: (without, with_it)
         for name, (without, with_it) in steps.items()
@@ -92,8 +96,7 @@ def crossed(records: Seeded) -> dict[str, tuple[str, str]]:
             steps[f"{weight} weight, without the frequency loss"] = CROSS["detached"][0], without
             steps[f"{weight} weight, with the frequency loss"] = CROSS["detached"][1], with_it
     steps |= {f"frequency loss, {weight}": pair for weight, pair in CROSS.items()}
-    names = {name for name, _ in records}
-    return {title: step for title, step in steps.items() if names.issuperset(step)}
+    return _measurable(steps, by_seed(records))
 
 
 def pilot(records: Seeded) -> dict[str, tuple[float, int]]:

@@ -48,7 +48,7 @@ def worth_of_judging(ablated: Seeded, on_phone: Seeded) -> dict[str, Difference]
     """What FDGAN's two spectral terms add, at the paper's weights."""
     gaussian, phone = ablations.by_seed(ablated), ablations.by_seed(on_phone)
     worth = {f"{step}, white noise": ablations.lead(gaussian, *STEPS[step]) for step in CENTRAL}
-    worth["spectral discriminator, phone noise"] = ablations.lead(phone, "detached", "full")
+    worth["spectral discriminator against detached, phone noise"] = ablations.lead(phone, "detached", "full")
     worth["frequency loss, phone noise"] = ablations.lead(phone, *CROSS["the paper's"])
     return worth
 

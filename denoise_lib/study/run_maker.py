@@ -151,13 +151,15 @@ class RunMaker:
     def branch(self, task: Task, lacks: Mapping[str, Any], recipe: str, seed: int, **change: Any) -> Run:
         """FDGAN with a `change`, trained on from a trunk that has the same change but `lacks` the terms under test.
 
-        A released denoiser stays frozen in its trunk, so no term acts on it there and all variants share that trunk.
+        An extra loss is under test too. A released denoiser stays frozen in its trunk, so no term acts on it there and
+        all variants share that trunk.
         """
         trunk = None
         if released := self._released(task):
             trunk = self.fdgan(task, recipe, seed, "released_trunk", released=released).method
         elif self.trains("trunk"):
-            trunk = self.fdgan(task, recipe, seed, "trunk", **change | dict(lacks)).method
+            shared = {name: value for name, value in change.items() if not name.startswith("extra_")}
+            trunk = self.fdgan(task, recipe, seed, "trunk", **shared | dict(lacks)).method
         run = self.fdgan(task, recipe, seed, self._branch_budget(task), **change, trunk=trunk)
         return run.model_copy(update={"realism": True})
 

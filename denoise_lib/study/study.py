@@ -114,7 +114,7 @@ class Study(RunMaker):
 
     def _seconds_per_step(self, run: Run) -> float:
         """0 where it is not known, as for a user's own method."""
-        size = self._sizes.get(run.method.name)
+        size = self._sizes.get("ablation" if run.trunk else run.method.name)
         return size.seconds_per_step if size else 0
 
     def seconds_left(self, run: Run) -> float:
@@ -144,7 +144,7 @@ class Study(RunMaker):
             return action
         minutes = self.seconds_left(run) / 60
         duration = f"{minutes:.1f} minutes" if minutes < 120 else f"{minutes / 60:,.0f} hours"
-        return f"{action}, about {duration} on one CPU core"
+        return f"{action}, about {duration} on one CPU core" + (", after its trunk" if run.trunk else "")
 
     def sources(self, runs: Iterable[Run], reads: Iterable[Source] = ()) -> list[Source]:
         """The data needed to finish `runs`, and the data that a notebook `reads` itself."""

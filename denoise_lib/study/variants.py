@@ -5,7 +5,6 @@ has its own trunks. So a step measures what it is worth to fine-tune with a term
 """
 
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any
 
 from denoise_lib.data.tasks import Task
@@ -58,14 +57,17 @@ ON_PHONE_NOISE = (*CROSS["detached"], *CROSS["the paper's"])
 NO_SPECTRAL = {"w_spectral": 0, "detach_spectral": False}
 TRUNK_OF_4 = NO_SPECTRAL | {"w_texture": 0} | NO_FREQUENCY
 TRUNK_OF_5 = NO_SPECTRAL | {"w_vgg": 0, "w_cycle": 0} | NO_RECONSTRUCTION
-"""Table 5's variants branch from this, and all others from Table 4's. No trunk has the spectral discriminator, which
-sees too few rings in a trunk's small patches to learn anything."""
+"""Table 5's variants branch from this, and all others from Table 4's. Neither has the spectral discriminator, which
+sees too few rings in their small patches to learn anything. `no-adversary` drops the last discriminator from its
+trunk too."""
 
 STEPS = {
-    **dict(
-        zip(("spectral discriminator", "texture discriminator", "frequency loss"), pairwise(TABLES["4"]), strict=True)
-    ),
-    **dict(zip(("VGG loss", "cycle loss", "reconstruction losses"), pairwise(TABLES["5"]), strict=True)),
+    "spectral discriminator": ("base", "base+spectral"),
+    "texture discriminator": ("base+spectral", "base+spectral+texture"),
+    "frequency loss": ("base+spectral+texture", "full"),
+    "VGG loss": ("bare", "bare+vgg"),
+    "cycle loss": ("bare+vgg", "bare+vgg+cycle"),
+    "reconstruction losses": ("bare+vgg+cycle", "bare+vgg+cycle+reconstruction"),
     "all three discriminators": ("no-adversary", "full"),
     "gradient of the spectral discriminator": ("detached", "full"),
 }
