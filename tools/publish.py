@@ -83,6 +83,9 @@ def shrink_figures() -> None:
 
 def publish_notebooks() -> None:
     with tempfile.TemporaryDirectory() as folder:
+        # Later notebooks borrow their variance between seeds from the committed copy of this table.
+        run_notebooks(["04"], {}, Path(folder))
+        shutil.copy(Path(folder, "tables", "ablations.csv"), RESULTS / "tables")
         run_notebooks([], {}, Path(folder))
         for path in all_notebooks():
             notebook = read_notebook(Path(folder, "notebooks", path.name))
