@@ -195,6 +195,8 @@ def test_one_committed_record_of_each_method_behaves_as_stamped_with_no_data_or_
         for part in ("training", "scoring"):
             now = probe.observed(getattr(probe, part), run)
             assert now is not None, (record.id, part)
+            if part == "training" and run.trunk:  # a branch's record holds its trunk's numbers first
+                now = {name: vectors + now[name] for name, vectors in probe.observed(probe.training, run.trunk).items()}
             assert probe.differing(getattr(record.behaviour, part), now) == [], (record.id, part)
 
 
