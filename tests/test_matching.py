@@ -9,9 +9,9 @@ from denoise_lib import StudyError, spectrum
 from denoise_lib.data import ct
 from denoise_lib.data.sources import Bundled
 from denoise_lib.data.tasks import Task
-from denoise_lib.estimation import likelihood, patches
+from denoise_lib.estimation import clipping, likelihood, patches, tone
 from denoise_lib.estimation.noise_fit import fit_noise
-from denoise_lib.estimation.noise_model import NEAREST_BINS, RADII
+from denoise_lib.estimation.noise_model import NEAREST_BINS, RADII, NoiseModel
 from denoise_lib.methods.muon import Muon
 from denoise_lib.methods.spectral import NOISE_MODELS, Spectral
 from denoise_lib.noise import Noise
@@ -76,10 +76,27 @@ def test_each_image_gets_its_own_level():
 
 @pytest.mark.parametrize("gamma", [1, 1.6, 2.2])
 def test_a_planted_gamma_is_recovered(gamma):
-    light = torch.rand(200, 1, 1, 1) * 0.3 + 0.1
-    assert likelihood.fit_gamma(
-        (light + 0.05 * torch.randn(200, 1, 32, 32)).clamp(0, 1) ** (1 / gamma)
-    ) == pytest.approx(gamma, abs=0.25)
+    light = torch.rand(200, 1, 1, 1) * 0.3 + 0.1 + 0.05 * torch.randn(200, 1, 32, 32)
+    toe = 0.1 if gamma > 1 else 0
+    assert tone.fit_gamma((light.clamp_min(0) ** (1 / gamma) - toe).clamp(0, 1)) == pytest.approx(gamma, abs=0.25)
+
+
+@pytest.mark.parametrize("gamma", [1.0, 1.3, 2.0])
+def test_a_photograph_with_no_noise_comes_back_from_the_tone_curve(gamma):
+    ramp = torch.arange(256) / 255
+    assert torch.equal(tone.photographed(ramp, 0 * ramp, 0 * ramp, torch.tensor(gamma), 255), ramp)
+
+
+def test_the_flat_control_keeps_the_level_the_brightness_curve_and_the_colours():
+    model = NoiseModel(3, 1, levels=4096).requires_grad_(False)
+    model.radial += torch.linspace(-4, -9, len(RADII)) + torch.tensor([[0], [-1], [-2]])
+    model.stripes.fill_(-30)
+    model.curve += torch.linspace(-0.5, 0.5, len(model.curve))
+    for cards in (CARDS - 0.2, CARDS + 0.2):
+        whole, flat = ((model.draw(cards, flat=each) - cards).transpose(0, 1) for each in (False, True))
+        torch.testing.assert_close(flat.flatten(1).cov(), whole.flatten(1).cov(), rtol=0.05, atol=0)
+        whole, flat = (each.diff(dim=3).var() / each.var() for each in (whole, flat))
+        assert flat == pytest.approx(2, rel=0.02) and whole < 1.5  # white noise's neighbours are unrelated
 
 
 def test_images_with_no_noise_to_see_are_refused():
@@ -95,7 +112,7 @@ def test_the_listed_bins_are_the_nearest_to_each_knot():
 def test_the_closed_forms_of_the_likelihood():
     samples = torch.randn(10**6).clamp(-0.5, 1.2)
     shares = torch.tensor([stats.norm.cdf(-0.5), stats.norm.sf(1.2)])
-    assert float(likelihood.clipped_variance(*shares)) == pytest.approx(samples.var().item(), rel=0.01)
+    assert float(clipping.clipped_variance(*shares)) == pytest.approx(samples.var().item(), rel=0.01)
     tail, scale = likelihood.TAIL, likelihood.TAIL_SCALE
     assert integrate.quad(lambda u: (tail + 1) * u / (tail * scale + u) * np.exp(-u), 0, 60)[0] == pytest.approx(
         1, abs=1e-3

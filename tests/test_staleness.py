@@ -16,12 +16,12 @@ from torch import nn
 from denoise_lib import StudyError, load, metrics, noise
 from denoise_lib.data import ct, pools
 from denoise_lib.data.tasks import Task
-from denoise_lib.estimation import likelihood, noise_model, patches
+from denoise_lib.estimation import likelihood, matching, patches, tone
 from denoise_lib.files import PACKAGE
 from denoise_lib.identity import named
 from denoise_lib.losses import distances, perceptual
 from denoise_lib.losses import fdgan as fdgan_losses
-from denoise_lib.methods import muon, spectral, training
+from denoise_lib.methods import muon, training
 from denoise_lib.methods.autoencoder import Autoencoder
 from denoise_lib.methods.base import Fixed
 from denoise_lib.methods.baselines import DnCnn
@@ -104,16 +104,17 @@ def test_an_edit_to_the_librarys_maths_is_noticed_and_put_down_to_training_or_sc
         (likelihood, "TAIL", 5),
         (likelihood.SPREADS, "level", 0.6),
         (patches, "BRIGHTNESS_BINS", 4),
-        (noise_model, "DARKENING", 0.5),
-        (spectral, "refit", lambda model, denoiser, noisy: list(noisy)),
+        (tone, "DARKENING", 0.5),
+        (tone, "TOE", 0.08),
+        (matching, "TAPER", matching.TAPER.sqrt()),
     ],
-    ids=["the likelihood", "a prior", "the choice of patches", "the drawing", "the second round"],
+    ids=["the likelihood", "a prior", "the choice of patches", "the drawing", "the tone curve", "the second round"],
 )
 def test_an_edit_to_the_fit_of_the_noise_spoils_spectral_matching(where, name, value, no_data, monkeypatch):
     record, run = committed(ROOT / f"results/records/{load('spectral-sidd').config['run']}.json")
     assert record.changes(run).names == []
     edit(monkeypatch, where, name, value)
-    assert {"noise fit", "noise prior"} >= set(record.changes(run).training) != set()
+    assert {"noise fit", "noise prior", "matched noise"} >= set(record.changes(run).training) != set()
 
 
 def test_an_edit_to_the_simulation_of_low_dose_is_noticed_without_data(no_data, monkeypatch):

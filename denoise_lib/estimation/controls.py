@@ -9,6 +9,9 @@ from torch import Tensor
 
 from denoise_lib.data.pools import stored
 from denoise_lib.errors import StudyError
+from denoise_lib.estimation.estimator import Estimator
+from denoise_lib.estimation.patches import flattest
+from denoise_lib.estimation.tone import fit_gamma, light, photographed
 
 
 def white_noise(noisy: Sequence[Tensor], levels: int) -> Callable[[Tensor], Tensor]:
@@ -18,6 +21,23 @@ def white_noise(noisy: Sequence[Tensor], levels: int) -> Callable[[Tensor], Tens
     def draw(clean: Tensor) -> Tensor:
         chosen = sigmas.to(clean.device)[torch.randint(len(sigmas), (len(clean), 1, 1, 1), device=clean.device)]
         return stored(clean + chosen * torch.randn_like(clean), levels)
+
+    return draw
+
+
+def measured_noise(noisy: Sequence[Tensor], levels: int, estimator: Estimator) -> Callable[[Tensor], Tensor]:
+    """The noise that `denoise_lib.measure` finds in one of the images, behind the fitted model's tone curve."""
+    gamma = fit_gamma(flattest(noisy, 600).pixels)
+    found = [noise for image in noisy if (noise := estimator.measure([light(image, gamma)])).sigma]
+    if not found:
+        raise StudyError("The noisy images show no noise to measure.")
+
+    def draw(clean: Tensor) -> Tensor:
+        chosen = [found[index] for index in torch.randint(len(found), (len(clean),)).tolist()]
+        crops = list(zip(chosen, light(clean, gamma).split(1), strict=True))
+        noise = torch.cat([measured.draw(crop) for measured, crop in crops])
+        std = torch.cat([measured.level_at(crop) for measured, crop in crops])
+        return photographed(clean, noise, std, gamma, levels)
 
     return draw
 

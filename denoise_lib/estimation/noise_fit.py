@@ -1,4 +1,4 @@
-"""Fit a noise model to a noisy pool and an unrelated clean one, and correct it by matching spectra."""
+"""Fit a noise model to a noisy pool and an unrelated clean one, and correct the fit's own bias."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from denoise_lib.estimation.likelihood import STEPS, fit_patches
-from denoise_lib.estimation.noise_model import NEAREST_BINS, RADII, NoiseModel
+from denoise_lib.estimation.noise_model import NEAREST_BINS, NoiseModel
 from denoise_lib.estimation.patches import SIDE, Window, content_ladder, flattest, periodogram
-from denoise_lib.models.model import Denoiser
+from denoise_lib.estimation.tone import light
 
 LARGEST_CORRECTION = 0.7
 """A correction changes the log power by at most this, which is a factor of two, since it is itself an estimate."""
@@ -17,7 +17,9 @@ LARGEST_CORRECTION = 0.7
 def _log_spectra(model: NoiseModel, noisy: Tensor, clean: Tensor) -> Tensor:
     """The log power of noisy minus clean, in the model's own terms: (images, fields, one value for each of RADII)."""
     nearest = torch.tensor(NEAREST_BINS).T.contiguous()[:6]
-    fields = torch.einsum("jc,nchw->njhw", model.mixing.inverse(), noisy**model.gamma - clean**model.gamma)
+    fields = torch.einsum(
+        "jc,nchw->njhw", model.mixing.inverse(), light(noisy, model.gamma) - light(clean, model.gamma)
+    )
     return (periodogram(fields.unfold(2, SIDE, SIDE).unfold(3, SIDE, SIDE))[..., nearest].mean((2, 3, 4)) + 1e-14).log()
 
 
@@ -48,23 +50,3 @@ def fit_noise(
     known, found = (_log_spectra(model, each.draw(crops), crops).mean(0) for each in (model, twin))
     model.radial.add_((known - found).clamp(-LARGEST_CORRECTION, LARGEST_CORRECTION))
     return model
-
-
-def refit(model: NoiseModel, denoiser: Denoiser, noisy: Sequence[Tensor]) -> list[Tensor]:
-    """Correct the model until a denoiser removes the same spectrum from its noise as from the real images.
-
-    This sees all of each image, not only its flat patches. It returns the denoised images.
-    """
-    denoised, gaps = [denoiser(image[None])[0] for image in noisy], []
-    used = model.share.nonzero()[:, 0]
-    for index in used.tolist():
-        imitated = model.draw(denoised[index][None], torch.tensor([index]))
-        real = _log_spectra(model, noisy[index][None], denoised[index][None])
-        gaps.append(
-            (real - _log_spectra(model, imitated, denoiser(imitated))).clamp(-LARGEST_CORRECTION, LARGEST_CORRECTION)
-        )
-    gap = torch.cat(gaps)
-    model.radial.add_(gap.mean(0))
-    # What is left of an image's gap in the upper frequencies corrects its own level. Half a log power is a log level.
-    model.each["field"][used] += (gap - gap.mean(0))[..., len(RADII) // 2 :].mean(-1) / 2
-    return denoised

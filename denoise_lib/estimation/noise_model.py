@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from denoise_lib.estimation.tone import photographed
 from denoise_lib.spectrum import frequencies, opponent
 
 RADII = (0, 0.016, 0.031, 0.047, 0.0625, 0.094, 0.125, 0.19, 0.25, 0.35, 0.5, 0.71)
@@ -26,8 +27,6 @@ NEAREST_BINS = (
 equally near, and a sort would choose other ones on another system, so they are written out."""
 DETAIL_KNOTS, STRIPE_KNOTS, BRIGHTNESS_KNOTS = 33, 5, 9
 """A curve is held as its values at a few points, its knots, and is straight between them. These are their numbers."""
-DARKENING = 0.6
-"""How much of the darkening that pure photon noise predicts is applied. Read noise has none. Chosen on SIDD scene 7."""
 
 
 def interpolated(knots: Tensor, positions: Tensor) -> Tensor:
@@ -38,10 +37,10 @@ def interpolated(knots: Tensor, positions: Tensor) -> Tensor:
 
 
 class NoiseModel(nn.Module):
-    """noisy = clip(clean^gamma + gain(clean) * mixing @ fields)^(1 / gamma), rounded to 1 / `levels`.
+    """light(noisy) = light(clean) + gain(clean) * mixing @ fields. Then noisy is clipped, and rounded to 1 / `levels`.
 
     Each of the `channels` fields is Gaussian, with its own two-dimensional spectrum. Noise that is symmetric before a
-    camera's gamma curve is skewed after it, and darkens the image on average; `gamma` models that. Each of the `images`
+    camera's tone curve is skewed after it, and darkens the image on average; `gamma` models that. Each of the `images`
     departs a little from the shared parameters, and a draw imitates one of them, chosen by its `share`.
 
     The parameters, all in natural logarithms but `mixing` and `crosstalk`:
@@ -77,6 +76,11 @@ class NoiseModel(nn.Module):
         widths = {"level": 1, "slope": 1, "tint": channels, "field": channels, "tilt": channels}
         self.each = nn.ParameterDict({name: torch.zeros(images, width) for name, width in widths.items()})
 
+    @property
+    def rounding(self) -> float:
+        """The variance of rounding to whole levels."""
+        return 1 / (12 * self.levels**2)
+
     def log_power(self, height: int, width: int) -> Tensor:
         """The fields' centred spectra without their stripes: a radial curve plus a departure in each direction."""
         radius = frequencies(height, width, self.radii.device).float()
@@ -111,25 +115,36 @@ class NoiseModel(nn.Module):
         # Power is the square of a scale. The tilt pivots about 1/4 cycle per pixel.
         return (2 * field + tilt * (4 * radius - 1)).exp()
 
+    def any_images(self, count: int) -> Tensor:
+        """The indices of `count` images to imitate, each as likely as its `share`."""
+        draws = torch.rand(count, device=self.share.device) * self.share.sum()
+        return torch.searchsorted(self.share.cumsum(0)[:-1], draws)
+
+    def spectra(self, image: Tensor, height: int, width: int) -> Tensor:
+        """The fields' centred spectra in these images, as (B, C, height, width)."""
+        radius = frequencies(height, width, image.device).float().flatten()
+        return self.power(height, width) * self.reshaping(radius, image).unflatten(2, (height, width))
+
     @torch.no_grad()
-    def draw(self, clean: Tensor, image: Tensor | None = None) -> Tensor:
-        """Noisy copies of (B, C, H, W) images, with fresh noise at every call."""
+    def draw(self, clean: Tensor, image: Tensor | None = None, flat: bool = False) -> Tensor:
+        """Noisy copies of (B, C, H, W) images, with fresh noise at every call.
+
+        With `flat`, each field's power is spread evenly over the frequencies, and all else stays as it is.
+        """
         count, _, height, width = clean.shape
-        if image is None:
-            image = torch.searchsorted(
-                self.share.cumsum(0)[:-1], torch.rand(count, device=clean.device) * self.share.sum()
-            )
-        radius = frequencies(height, width, clean.device).float().flatten()
-        power = self.power(height, width) * self.reshaping(radius, image).view(clean.shape)
-        amplitude = torch.fft.ifftshift(power, dim=(-2, -1))[..., : width // 2 + 1].sqrt()
-        fields = torch.fft.irfft2(
-            amplitude * torch.fft.rfft2(torch.randn(clean.shape, device=clean.device)), (height, width)
-        )
-        gain, signal = self.gain(clean, image), clean**self.gamma
-        std = gain * (power.mean((2, 3)) @ self.mixing.square().T).sqrt()[..., None, None]
-        # A gamma well above 1 marks a camera. Its photon noise is symmetric in the 2/3 power of the light, which is the
-        # domain that was fitted, but unbiased in the light itself. That lowers its mean here by variance / (4 signal).
-        offset = DARKENING * (2 * self.gamma - 2).clamp(0, 1) * std.square() / (4 * signal.maximum(std / 2) + 1e-12)
-        noise = gain * torch.einsum("cj,bjhw->bchw", self.mixing, fields) - offset
-        noisy = (signal + noise).clamp(0, 1) ** (1 / self.gamma)
-        return (noisy * self.levels).round() / self.levels
+        image = self.any_images(count) if image is None else image
+        power = self.spectra(image, height, width)
+        variance = power.mean((2, 3))
+        white = torch.randn(clean.shape, device=clean.device)
+        if flat:
+            fields = variance.sqrt()[..., None, None] * white
+        else:
+            amplitude = torch.fft.ifftshift(power, dim=(-2, -1))[..., : width // 2 + 1].sqrt()
+            fields = torch.fft.irfft2(amplitude * torch.fft.rfft2(white), (height, width))
+        grain = torch.einsum("cj,bjhw->bchw", self.mixing, fields)
+        return self.added(clean, image, grain, (variance @ self.mixing.square().T).sqrt())
+
+    def added(self, clean: Tensor, image: Tensor, grain: Tensor, spread: Tensor) -> Tensor:
+        """Images with a `grain` added, times the gain. `spread` (B, C) is the grain's standard deviation."""
+        gain = self.gain(clean, image)
+        return photographed(clean, gain * grain, gain * spread[..., None, None], self.gamma, self.levels)

@@ -22,6 +22,7 @@ def _scores(plans: Sequence[Plan], store: Store) -> pd.DataFrame:
     """Notebook 06's table of methods by noise if it was run, and otherwise the runs of the last notebook with any."""
     if any(is_bundled(each.notebook) and each.notebook.name.startswith("06_") for each in plans):
         table = pd.read_csv(store.out / "tables" / "benchmark.csv")
+        table["noise"] = table["noise"].mask(table["noise"] == "real", table["dataset"])  # each set has its own
         table = table[table["dataset"] == table.groupby("noise")["dataset"].transform("first")]
         table = table[table["images"] == table.groupby("noise")["images"].transform("max")]
         wide = table.pivot_table("psnr", "method", "noise", sort=False)

@@ -26,7 +26,8 @@ from denoise_lib.images.sampling import Folder, bundled_photographs, read_folder
 from denoise_lib.machine import computing, pick_device
 from denoise_lib.methods import blind
 from denoise_lib.methods.base import Trained
-from denoise_lib.methods.spectral import Spectral, Synthesised
+from denoise_lib.methods.spectral import Spectral
+from denoise_lib.methods.synthesis import Synthesised
 from denoise_lib.methods.training import own_random_state
 from denoise_lib.models.blind import Blind
 from denoise_lib.models.model import Model, load
@@ -120,7 +121,7 @@ def fit(noisy: str | Path, clean: str | Path | None = None, minutes: float = 5, 
     def batches(images: int) -> Batches:
         if isinstance(method, blind.Blind):
             return _lessons(pool, noises, images, device)
-        return Synthesised(Pool(pool, device, LEVELS), partial(_noisy_copies, noises=noises), 0, jitter=0.12)
+        return Synthesised(Pool(pool, device, LEVELS), partial(_noisy_copies, noises=noises), jitter=0.12)
 
     with own_random_state(device):
         torch.manual_seed(0)

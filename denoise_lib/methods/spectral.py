@@ -1,50 +1,34 @@
 """Spectral matching: fit a noise model to a noisy pool, then train on other, clean images plus that model's noise."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Annotated, ClassVar, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
-from torch import Tensor
 
-from denoise_lib.data.pools import Batch, Batches, Pool, as_batch, random_gains
+from denoise_lib.data.pools import Batches, Pool, Unpaired
 from denoise_lib.data.tasks import Task
-from denoise_lib.estimation.controls import flat_patch_noise, white_noise
+from denoise_lib.estimation.controls import flat_patch_noise, measured_noise, white_noise
 from denoise_lib.estimation.likelihood import STEPS
-from denoise_lib.estimation.noise_fit import fit_noise, refit
+from denoise_lib.estimation.matching import MatchedNoise, match_noise
+from denoise_lib.estimation.noise_fit import fit_noise
 from denoise_lib.estimation.noise_model import NoiseModel
+from denoise_lib.methods.synthesis import Draw, Synthesised
 from denoise_lib.methods.training import trained_briefly
 from denoise_lib.methods.unet import Fast
+from denoise_lib.models.model import Window, load_blind, weights_checksum
 from denoise_lib.settings import derive_seed, one_of
 
-Draw = Callable[[Tensor], Tensor]
-"""Clean crops in, noisy copies out."""
-NOISE_MODELS = {"fitted": "Spectral matching", "white": "U-Net on white noise", "flat-patches": "U-Net on flat patches"}
-
-
-@dataclass(frozen=True)
-class Synthesised:
-    """Pairs made from clean images alone. It holds nothing of the noisy pool but the noise that `draw` has learnt."""
-
-    clean: Pool
-    draw: Draw
-    recolour: float
-    jitter: float
-
-    def batch(self, count: int, side: int, flip: bool) -> Batch:
-        clean = self.clean.crops(count, side, flip)
-        if flip:
-            clean = torch.cat([clean[::2], clean[1::2].mT])
-        if clean.shape[1] == 3:
-            clean = (clean * random_gains(clean, self.recolour)).clamp(max=1)
-        noisy = self.draw(clean)
-        if self.jitter:
-            noisy = clean.lerp(noisy, (self.jitter * torch.randn(count, 1, 1, 1, device=clean.device)).exp()).clamp(
-                0, 1
-            )
-        return as_batch(noisy, clean)
+NOISE_MODELS = {
+    "fitted": "Spectral matching",
+    "flat-spectrum": "U-Net on a flat spectrum",
+    "measured": "U-Net on measured noise",
+    "white": "U-Net on white noise",
+    "flat-patches": "U-Net on flat patches",
+}
+ESTIMATOR = "estimator-2"
+"""The shipped estimator that the `measured` control uses. It has seen only synthetic noise."""
 
 
 class Spectral(Fast):
@@ -59,43 +43,70 @@ class Spectral(Fast):
     fit_steps: int = Field(default=STEPS, ge=2)
     """How many steps of gradient descent that fit takes."""
     first_round: NonNegativeInt = 0
-    """Above 0, a first denoiser trains for so many steps. Its residuals correct the fit, and its outputs join the
-    clean pool, which then shows the noisy pool's own kind of scene."""
+    """Above 0, a first denoiser trains for so many steps. The noise is then matched to what it removes, and its outputs
+    join the clean pool, which then shows the noisy pool's own kind of scene."""
+    rounds: PositiveInt = 1
+    """How many such denoisers are trained, each on what the one before it found."""
+    region: int = Field(default=256, ge=64, multiple_of=2)
+    """The side of the squares in which the matched noise is taken to be of one kind."""
     recolour: float = Field(default=0.125, ge=0, le=1)
     """The share of clean crops that get random colours."""
     jitter: NonNegativeFloat = 0
     """The spread of a random factor on each crop's noise, as a natural logarithm."""
+    variety: NonNegativeFloat = 0
+    """How far each crop's spectrum strays from the pool's, to prepare for other scanners than the pool's own."""
 
     @property
     def family(self) -> str:
         return NOISE_MODELS[self.noise_model]
 
+    @property
+    def is_fitted(self) -> bool:
+        return self.noise_model in ("fitted", "flat-spectrum")
+
+    def checksums(self) -> list[str]:
+        return super().checksums() + ([weights_checksum(ESTIMATOR)] if self.noise_model == "measured" else [])
+
     def miniature(self) -> Self:
         """A fit magnifies rounding errors, so it is probed on its own, and white noise stands in for it in batches."""
-        model = "white" if self.noise_model == "fitted" else self.noise_model
+        model = "white" if self.is_fitted else self.noise_model
         brief_fit = {"patches": 16, "fit_steps": 4, "first_round": min(self.first_round, 1)}
         return super().miniature().model_copy(update=brief_fit | {"noise_model": model, "patch": min(self.patch, 32)})
 
-    def _synthesised(self, clean: Pool, draw: Draw) -> Synthesised:
-        return Synthesised(clean, draw, self.recolour, self.jitter)
+    def _synthesised(self, clean: Pool, draw: Draw, window: Window) -> Synthesised:
+        return Synthesised(clean, draw, self.recolour, self.jitter, self.variety, window)
 
-    def fitted(self, task: Task, device: torch.device, seed: int) -> tuple[NoiseModel, Pool]:
-        """The model of the noisy pool's noise, and the clean images that it is to be added to."""
-        pools = task.unpaired(device)
-        noisy, clean = pools.noisy, pools.clean
-        model = fit_noise(noisy, clean, clean.levels, self.patches, task.splits.window, self.fit_steps)
-        if self.first_round:
-            stage = self.model_copy(update={"steps": self.first_round})
-            pairs = self._synthesised(clean, model.to(device).draw)
-            first = trained_briefly(stage, pairs, device, derive_seed(seed, "first"))
-            clean = Pool(chain(clean, refit(model.cpu(), first, noisy)), device, clean.levels)
-        return model.to(device), clean
+    def fitted(self, pools: Unpaired, window: Window) -> NoiseModel:
+        """The first model of the noisy pool's noise, on the CPU."""
+        return fit_noise(pools.noisy, pools.clean, pools.clean.levels, self.patches, window, self.fit_steps)
+
+    def learnt(
+        self, pools: Unpaired, window: Window, device: torch.device, seed: int
+    ) -> tuple[NoiseModel | MatchedNoise, Pool]:
+        """The noise after all rounds, and the clean images that it is to be added to."""
+        model, clean = self.fitted(pools, window), pools.clean
+        noise: NoiseModel | MatchedNoise = model
+        for turn in range(self.rounds if self.first_round else 0):
+            pairs = self._synthesised(clean, noise.to(device).draw, window)
+            brief = self.model_copy(update={"steps": self.first_round})
+            denoiser = trained_briefly(brief, pairs, device, derive_seed(seed, "round", turn))
+            denoised = [denoiser(image[None])[0] for image in pools.noisy]
+            noise = match_noise(model.cpu(), denoiser, pools.noisy, denoised, self.region, window) or model
+            clean = Pool(chain(pools.clean, denoised), device, clean.levels)
+        return noise.to(device), clean
+
+    def _control(self, pools: Unpaired, window: Window, device: torch.device) -> Draw:
+        if self.noise_model == "flat-spectrum":
+            return partial(self.fitted(pools, window).to(device).draw, flat=True)
+        if self.noise_model == "measured":
+            return measured_noise(pools.noisy, pools.clean.levels, load_blind(ESTIMATOR).estimator)
+        if self.noise_model == "white":
+            return white_noise(pools.noisy, pools.clean.levels)
+        return flat_patch_noise(pools.noisy, self.patch, device)
 
     def batches(self, task: Task, device: torch.device, seed: int) -> Batches:
-        if self.noise_model == "fitted":
-            model, clean = self.fitted(task, device, seed)
-            return self._synthesised(clean, model.draw)
-        pools = task.unpaired(device)
-        if self.noise_model == "white":
-            return self._synthesised(pools.clean, white_noise(pools.noisy, pools.clean.levels))
-        return self._synthesised(pools.clean, flat_patch_noise(pools.noisy, self.patch, device))
+        pools, window = task.unpaired(device), task.splits.window
+        if self.noise_model != "fitted":
+            return self._synthesised(pools.clean, self._control(pools, window, device), window)
+        noise, clean = self.learnt(pools, window, device, seed)
+        return self._synthesised(clean, noise.draw, window)

@@ -18,8 +18,11 @@ from torch.utils._pytree import tree_leaves
 from denoise_lib.data.miniature import miniature
 from denoise_lib.data.registry import File
 from denoise_lib.data.sources import Source
-from denoise_lib.estimation.likelihood import Fit
+from denoise_lib.estimation.likelihood import Fit, prior
+from denoise_lib.estimation.matching import match_noise
+from denoise_lib.estimation.noise_model import NoiseModel
 from denoise_lib.estimation.patches import content_ladder, flattest
+from denoise_lib.filters import binomial_blur
 from denoise_lib.machine import computing
 from denoise_lib.methods.base import Fixed, Trained
 from denoise_lib.methods.spectral import Spectral
@@ -42,6 +45,7 @@ TOLERANCES = {
     "batches": 5e-3,
     "noise fit": 5e-3,
     "noise prior": 5e-2,
+    "matched noise": 5e-3,
     "losses": 1e-3,
     "gradients": 1e-2,
     "updates": 1e-1,
@@ -142,17 +146,33 @@ def _noise_fit(whole: Spectral, run: Run) -> Parts:
     task = miniature(run.task)
     # At 8 bits, a value that one processor rounds up and another down could change which patches are the flattest.
     task.__dict__["splits"] = replace(task.splits, levels=2**16 - 1)
-    model, pool = _in_float32(whole.miniature()).fitted(task, CPU, 0)
+    pools = task.unpaired(CPU)
+    model, pool = whole.miniature().fitted(pools, task.splits.window), pools.clean
     found = [_sketch([each]) for each in model.state_dict().values()]
-    fit = Fit(model, flattest(task.unpaired(CPU).noisy, 2, task.splits.window), content_ladder(pool))
+    fit = Fit(model, flattest(pools.noisy, 2, task.splits.window), content_ladder(pool))
     misfit = fit.misfit(torch.arange(2)).mean().exp()
     model.requires_grad_().zero_grad()
-    fit.prior().backward()
+    prior(model).backward()
     pulls = [_sketch([each.grad]) for each in model.parameters() if each.grad is not None]
     model.gamma.fill_(2)  # a camera's curve, which the made-up images lack
-    noise = model.draw(pool[0][None]) - pool[0]
+    noise = model.draw(pool[0][None], flat=whole.noise_model == "flat-spectrum") - pool[0]
     singles = [float(whole.fit_steps), float(len(pool)), misfit.item(), noise.mean().item()]
     return {"noise fit": [*([each] for each in singles), *found, _sketch([noise])], "noise prior": pulls}
+
+
+def _matching(whole: Spectral, run: Run) -> Parts:
+    """The clean pool after the rounds. Then the noise that is matched on a noisy ramp, with a blur as the denoiser."""
+    task = miniature(run.task)
+    _, pool = _in_float32(whole.miniature()).learnt(task.unpaired(CPU), task.splits.window, CPU, 0)
+    torch.default_generator.manual_seed(0)
+    channels, (low, high) = task.splits.channels, task.splits.window
+    ramp = torch.linspace(0.7 * low + 0.3 * high, 0.3 * low + 0.7 * high, 192).expand(channels, 192, 192)
+    noisy = ramp + (high - low) / 30 * torch.randn(ramp.shape)
+    model, denoised = NoiseModel(channels, 1, levels=2**16 - 1), binomial_blur(noisy[None])
+    model.stripes.data.fill_(-30)  # none
+    matched = match_noise(model, binomial_blur, [noisy], list(denoised), whole.region, task.splits.window)
+    assert matched
+    return {"matched noise": [[float(len(pool))], _sketch([matched.draw(ramp[None]) - ramp])]}
 
 
 def training(run: Run) -> Parts:
@@ -183,8 +203,8 @@ def training(run: Run) -> Parts:
         begun.step(step)
     changes = (map(torch.sub, network.parameters(), old) for network, old in zip(networks, before, strict=True))
     parts["updates"] = [_sketch(each) for each in changes]
-    if isinstance(whole, Spectral) and whole.noise_model == "fitted":
-        parts |= _noise_fit(whole, run)
+    if isinstance(whole, Spectral) and whole.is_fitted:
+        parts |= _noise_fit(whole, run) | (_matching(whole, run) if whole.first_round else {})
     if run.trunk:
         begun.go_on_from({name: value + 1 for name, value in begun.trainer.networks.state_dict().items()})
         parts["updates"] += [_sketch(network.parameters()) for network in networks]

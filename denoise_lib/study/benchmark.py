@@ -12,6 +12,7 @@ from denoise_lib.runs.run import Run
 from denoise_lib.study import comparisons, tables
 from denoise_lib.study.ablations import Seeded, seed_variance
 from denoise_lib.study.comparisons import on_images, shared_images
+from denoise_lib.study.statistics import Variance
 from denoise_lib.study.study import Study
 
 Results = Mapping[str, Mapping[str, Record]]
@@ -65,6 +66,15 @@ def abroad(study: Study) -> dict[tuple[str, str], Run]:
     task = Task(dataset=study.task("poisson").dataset, noise=study.task("gaussian").noise)
     runs = [study.noisy_input(task), study.shipped(task, "fdgan-awgn25"), study.shipped(task, "spectral-awgn25")]
     return {(run.method.title, "abroad"): run for run in runs}
+
+
+def microscopy(study: Study) -> dict[tuple[str, str], Run]:
+    """Methods that need no pairs, and BM3D, on microscope images. Neither paper has such a table, nor has `quick`."""
+    runs = []
+    for task in study.tasks("microscope"):
+        runs += [study.noisy_input(task), study.bm3d(task), study.bm3d(task, spectrum=True)]
+        runs += [study.baseline("Noise2Void", task), study.shipped(task, "blind"), study.spectral(task)]
+    return {(run.method.title, "microscope"): run for run in runs}
 
 
 def rescored(study: Study) -> dict[str, Run]:
@@ -130,6 +140,22 @@ def beside_published(
             "Compute": _compute(record),
             "Published PSNR": f"{paper.published_psnr[record.family]:.2f}" if is_in_paper else "not in it",
             "Published SSIM": f"{paper.published_ssim[record.family]:.4f}" if is_in_paper else "not in it",
+        }
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("Method")
+
+
+def beside_ours(task: Task, records: Mapping[str, Record], seeds: Variance) -> pd.DataFrame:
+    """Each method's PSNR and its gap from spectral matching, on the images that both were scored on, as text."""
+    ours, rows = records["Spectral matching"], {}
+    for title, record in records.items():
+        gap = comparisons.between(task, record, ours, seeds=seeds)
+        rows[title] = {
+            "Images": len(record.scores.images),
+            "PSNR": f"{record.psnr:.2f}",
+            "SSIM": f"{record.ssim:.4f}",
+            "PSNR above spectral matching": "itself" if record is ours else gap.text(),
+            "Intervals over": gap.over,
+            "Compute": _compute(record),
         }
     return pd.DataFrame.from_dict(rows, "index").rename_axis("Method")
 

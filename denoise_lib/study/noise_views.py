@@ -11,6 +11,8 @@ from torch import Tensor
 
 from denoise_lib import plots, spectrum
 from denoise_lib.data.tasks import Task
+from denoise_lib.estimation.matching import MatchedNoise
+from denoise_lib.estimation.noise_model import NoiseModel
 from denoise_lib.runs.scoring import centre_crop
 
 SIDE = 64
@@ -26,7 +28,7 @@ class Sample:
     clean: list[Tensor]
 
     @classmethod
-    def of(cls, task: Task, count: int = 120, pixels: int = 8_000_000) -> "Sample":
+    def of(cls, task: Task, count: int = 40, pixels: int = 8_000_000) -> "Sample":
         """The middles of at most `count` images, spread through each pool, with at most `pixels` in a pool."""
         noisy_items, clean_items = (
             items[:: math.ceil(len(items) / count)] for items in (task.splits.noisy, task.splits.clean)
@@ -41,6 +43,22 @@ class Sample:
             noisy.append(middle(pair.noisy))
             originals.append(middle(pair.clean))
         return cls(noisy, originals, [middle(item.clean.load()) for item in clean_items])
+
+
+def imitations(sample: Sample, fitted: NoiseModel, matched: MatchedNoise | None, side: int = 192) -> dict[str, Tensor]:
+    """The middles of a sample's originals: `clean`, with their `true` noise, and with each round's imitation of it.
+
+    With no `matched` noise, the second round has kept the fitted one.
+    """
+    owners = matched.image.tolist() if matched else range(len(sample.noisy))
+    region_of = {image: region for region, image in enumerate(owners) if fitted.share[image]}
+    images, regions = torch.tensor(list(region_of)), torch.tensor(list(region_of.values()))
+    true, clean = (
+        torch.stack([centre_crop(pool[index], side) for index in region_of])
+        for pool in (sample.noisy, sample.originals)
+    )
+    first, second = fitted.draw(clean, images), (matched or fitted).draw(clean, regions)
+    return {"clean": clean, "true": true, "fitted": first, "matched": second}
 
 
 @dataclass(frozen=True)

@@ -84,8 +84,8 @@ class RunMaker:
     ) -> Task:
         """The images and their noise: the profile's, or those of `data`, a folder or the name of a data set.
 
-        `noise` is a synthetic kind, a function, or a name for real noise: `real`, and `ct`, `polyu` or `fmd` except
-        under `quick`. None is the folder's own pairs, or else `gaussian`.
+        `noise` is a synthetic kind, a function, or a name for real noise: `real`, and, except under `quick`, `ct`,
+        `polyu`, `fmd` or `microscope`, which is FMD split by field. None is the folder's own pairs, or else `gaussian`.
         """
         real, datasets = self._profile.real, self._profile.datasets
         names = [*NOISES, *(real if data is None else ["real"])]
@@ -115,7 +115,7 @@ class RunMaker:
         if self.steps:
             settings["steps"] = self.steps
             if "first_round" in settings:
-                settings["first_round"] = min(settings["first_round"], self.steps)
+                settings["first_round"] = min(settings["first_round"], 1 + self.steps // 4)
         return settings
 
     def _trained(self, method: type[Trained], task: Task, seed: int | None, *layers: Mapping[str, Any]) -> Run:
@@ -223,23 +223,40 @@ class RunMaker:
         return self._trained(method, task, seed, self._size(budget), scale, settings)
 
     def spectral(self, task: Task, seed: int | None = None, **settings: Any) -> Run:
-        """Spectral matching. Under `cpu` it goes on from the shipped `spectral-base`."""
-        own = f"spectral {task.noise.kind if task.noise else task.splits.modality}"
-        return self._fast(Spectral, task, seed, own if self.trains(own) else "spectral", settings)
+        """Spectral matching, at the most specific size that the profile has. `cpu` goes on from shipped weights."""
+        kinds = [task.noise.label, task.noise.kind] if task.noise else [task.splits.modality]
+        budget = next(filter(self.trains, (f"spectral {kind}" for kind in kinds)), "spectral")
+        return self._fast(Spectral, task, seed, budget, settings)
 
     def spectral_base(self, seed: int | None = None, **settings: Any) -> Run:
         """Spectral matching from nothing, on Gaussian noise at sigma 25."""
         return self._fast(Spectral, self.task("gaussian"), seed, "base", settings)
 
+    def control(self, task: Task, noise_model: str, seed: int | None = None, **settings: Any) -> Run:
+        """The U-Net from nothing, on a short budget, with one of the `NOISE_MODELS` as its source of noise."""
+        return self._fast(Spectral, task, seed, "control", settings | {"noise_model": noise_model})
+
     def controls(self, task: Task, seed: int | None = None, **settings: Any) -> dict[str, Run]:
         """Spectral matching and its controls, by title: one network, trained from nothing on one short budget."""
-        runs = [self._fast(Spectral, task, seed, "control", settings | {"noise_model": each}) for each in NOISE_MODELS]
+        runs = [self.control(task, each, seed, **settings) for each in NOISE_MODELS if each != "measured"]
         runs.append(self._fast(Supervised, task, seed, "supervised", settings))
         controls = {run.method.title: run for run in runs}
         if self.trains("gan_control"):
             size = self._size("gan_control")
             controls["U-Net as FDGAN's generator"] = self._trained(fdgan.Fdgan, task, seed, size, settings)
         return controls
+
+    def measured_or_fitted(self) -> dict[tuple[str, str, int], Run]:
+        """Whether `measure` could replace the fit: both on two hard noises, on validation images. Only `cpu` asks."""
+        usual = self._profile.tuning.get("photograph")
+        noises = (Noise(kind="gaussian", sigma=50), Noise(kind="banding", sigma=20))
+        tasks = [Task(dataset=usual.dataset, noise=noise) for noise in noises] if usual else []
+        return {
+            (task.noise_label, source, seed): self.control(task, source, seed)
+            for task in tasks
+            for source in ("fitted", "measured")
+            for seed in self.seeds
+        }
 
     def blind(self, seed: int | None = None, **settings: Any) -> dict[str, Run]:
         """The stages in which `blind` is trained, by the name under which each ships. Only `cpu` has them."""

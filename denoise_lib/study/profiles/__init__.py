@@ -43,9 +43,14 @@ class Profile:
     """By modality, the validation images on which the baselines' learning rates are searched."""
 
 
+def _whole(tables: dict[str, Any], budget: str) -> dict[str, Any]:
+    """A budget's table, with the rest filled in from the one that it is the `same_as`."""
+    settings = dict(tables[budget])
+    return _whole(tables, settings.pop("same_as")) | settings if "same_as" in settings else settings
+
+
 def _size(tables: dict[str, Any], budget: str) -> Size:
-    settings = tables.get(tables[budget].get("same_as"), {}) | tables[budget]
-    settings.pop("same_as", None)
+    settings = _whole(tables, budget)
     seconds, seeds = settings.pop("seconds_per_step"), settings.pop("seeds", None)
     return Size(settings, seconds, seeds)
 
