@@ -14,7 +14,7 @@ from denoise_lib.estimation.matching import match_noise
 from denoise_lib.estimation.noise_fit import fit_noise
 from denoise_lib.estimation.noise_model import NoiseModel
 from denoise_lib.methods.spectral import ESTIMATOR, Spectral
-from denoise_lib.methods.synthesis import Synthesised, varied
+from denoise_lib.methods.synthesis import Synthesised, calmed, varied
 from denoise_lib.noise import Noise
 from denoise_lib.runs.store import Store
 from tests.helpers import CPU, ROOT
@@ -104,6 +104,20 @@ def test_crops_favour_the_window_and_still_visit_the_rest():
     pool = Pool([torch.full((1, 32, 32), value) for value in (0.5, 0.1, 0.1, 0.1)], CPU)
     _, clean = Synthesised(pool, lambda crops: crops, window=(0.4, 0.6)).batch(400, 16, flip=True)
     assert 0.75 < (clean > 0.4).float().mean() < 0.95
+
+
+def test_calming_takes_the_grain_and_leaves_the_edge():
+    step = 0.4 + 0.2 * (torch.arange(64) >= 32).expand(1, 64, 64)
+    calm = calmed(step + 0.01 * torch.randn(1, 64, 64), (0, 1))
+    assert (calm - step).std() < 0.004 and (calm[..., 32] - calm[..., 31]).mean() > 0.18
+    for window in ((0, 1), (0.8, 0.9)):
+        assert torch.equal(calmed(step, window), step)
+
+
+def test_the_target_keeps_its_share_of_the_noise():
+    pool = Pool([torch.full((1, 32, 32), 0.4)], CPU)
+    noisy, target = Synthesised(pool, lambda crops: crops + 0.1, kept=0.2).batch(2, 16, flip=True)
+    assert noisy.mean().item() == pytest.approx(0.5) and target.mean().item() == pytest.approx(0.42)
 
 
 @pytest.mark.needs("sidd_blocks")

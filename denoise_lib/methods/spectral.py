@@ -14,7 +14,7 @@ from denoise_lib.estimation.likelihood import STEPS
 from denoise_lib.estimation.matching import MatchedNoise, match_noise
 from denoise_lib.estimation.noise_fit import fit_noise
 from denoise_lib.estimation.noise_model import NoiseModel
-from denoise_lib.methods.synthesis import Draw, Synthesised
+from denoise_lib.methods.synthesis import Draw, Synthesised, calmed
 from denoise_lib.methods.training import trained_briefly
 from denoise_lib.methods.unet import Fast
 from denoise_lib.models.model import Window, load_blind, weights_checksum
@@ -55,6 +55,12 @@ class Spectral(Fast):
     """The spread of a random factor on each crop's noise, as a natural logarithm."""
     variety: NonNegativeFloat = 0
     """How far each crop's spectrum strays from the pool's, to prepare for other scanners than the pool's own."""
+    calm: bool = False
+    """Whether the clean pool is first rid of its own grain. Some normal-dose CT is as grainy as low-dose CT, and would
+    teach the network that a real scanner's noise is anatomy."""
+    kept: float = Field(default=0, ge=0, lt=1)
+    """The share of the noise that stays in the target. A normal-dose scan has the same photons as one at a quarter of
+    the dose, and more, so the best guess at it keeps up to a quarter of that scan's noise."""
 
     @property
     def family(self) -> str:
@@ -74,7 +80,9 @@ class Spectral(Fast):
         return super().miniature().model_copy(update=brief_fit | {"noise_model": model, "patch": min(self.patch, 32)})
 
     def _synthesised(self, clean: Pool, draw: Draw, window: Window) -> Synthesised:
-        return Synthesised(clean, draw, self.recolour, self.jitter, self.variety, window)
+        if self.calm:
+            clean = Pool((calmed(image, window) for image in clean), clean.pixels.device, clean.levels)
+        return Synthesised(clean, draw, self.recolour, self.jitter, self.variety, window, self.kept)
 
     def fitted(self, pools: Unpaired, window: Window) -> NoiseModel:
         """The first model of the noisy pool's noise, on the CPU."""
@@ -87,8 +95,8 @@ class Spectral(Fast):
         model, clean = self.fitted(pools, window), pools.clean
         noise: NoiseModel | MatchedNoise = model
         for turn in range(self.rounds if self.first_round else 0):
-            pairs = self._synthesised(clean, noise.to(device).draw, window)
-            brief = self.model_copy(update={"steps": self.first_round})
+            brief = self.model_copy(update={"steps": self.first_round, "kept": 0})
+            pairs = brief._synthesised(clean, noise.to(device).draw, window)
             denoiser = trained_briefly(brief, pairs, device, derive_seed(seed, "round", turn))
             denoised = [denoiser(image[None])[0] for image in pools.noisy]
             noise = match_noise(model.cpu(), denoiser, pools.noisy, denoised, self.region, window) or model

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+from skimage.restoration import denoise_tv_chambolle
 from torch import Tensor
 
 from denoise_lib.data.pools import Batch, Pool, as_batch, random_gains
+from denoise_lib.filters import binomial_blur
 from denoise_lib.models.model import Window
 
 Draw = Callable[[Tensor], Tensor]
@@ -33,6 +35,19 @@ def varied(noise: Tensor, variety: float) -> Tensor:
     return filtered * before / (after + 1e-12)
 
 
+def calmed(image: Tensor, window: Window) -> Tensor:
+    """A (C, H, W) image without its own grain, by total variation, which keeps edges.
+
+    The smoothing is as strong as the fine detail within the `window` is. For Gaussian values, 1.48 times the median
+    size is the standard deviation.
+    """
+    detail = image - binomial_blur(binomial_blur(image[None]))[0]
+    grain = 1.48 * detail[(image > window[0]) & (image < window[1])].abs().median().item()
+    if not grain > 0:  # blank, or wholly outside the window
+        return image
+    return torch.from_numpy(denoise_tv_chambolle(image.numpy(), grain, eps=0, max_num_iter=40, channel_axis=0))
+
+
 @dataclass(frozen=True)
 class Synthesised:
     """It holds nothing of the noisy pool but the noise that `draw` has learnt. `Spectral` explains the settings."""
@@ -43,6 +58,7 @@ class Synthesised:
     jitter: float = 0
     variety: float = 0
     window: Window = (0, 1)
+    kept: float = 0
 
     def _crops(self, count: int, side: int, flip: bool) -> Tensor:
         if self.window == (0, 1):
@@ -63,4 +79,4 @@ class Synthesised:
         if self.jitter:
             strength = (self.jitter * torch.randn(count, 1, 1, 1, device=clean.device)).exp()
             noisy = clean.lerp(noisy, strength).clamp(0, 1)
-        return as_batch(noisy, clean)
+        return as_batch(noisy, clean.lerp(noisy, self.kept))
