@@ -213,7 +213,7 @@ def test_every_shipped_model_is_in_the_catalogue_and_has_a_run(capsys):
         ("spectral-awgn25", 31.0),
         ("spectral-ct", 29.5),
         ("spectral-awgn50", 27.6),
-        ("spectral-sidd", 37.5),
+        ("spectral-sidd", 38.6),
         ("blind", 30.5),
     ],
 )
