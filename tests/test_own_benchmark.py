@@ -26,8 +26,15 @@ def test_a_folder_gets_the_usual_methods_at_a_size_that_learns_and_needs_no_down
     write_pairs(tmp_path / "own", range(4))
     found = planned(study, data=str(tmp_path / "own"), profile=profile)
     assert list(found.runs) == [*USUAL, "Median", "Three-layers"]
-    assert all(found.runs[name].method.steps >= 300 for name in USUAL[3:])
+    assert all(300 <= found.runs[name].method.steps <= 1200 for name in USUAL[3:])
     assert all(source.plane.path.is_relative_to(tmp_path / "own") for source in found.sources)
+
+
+@pytest.mark.parametrize("noise", ["gaussian", "poisson", "real", "ct", "microscope"])
+def test_spectral_matching_is_brief_on_every_noise(noise, no_data):
+    study = Study("cpu", size="brief")
+    method = study.spectral(study.task(noise)).method
+    assert (method.steps, method.first_round) == (300, 0)
 
 
 def test_the_example_under_cpu_is_fmd_split_by_field(study, no_data):

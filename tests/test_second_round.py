@@ -29,7 +29,7 @@ def wide_blur(images):
 def matched(*noisy, side=256, denoiser=wide_blur):
     model = NoiseModel(len(noisy[0]), len(noisy), levels=2**16 - 1).requires_grad_(False)
     model.stripes.fill_(-30)
-    return match_noise(model, denoiser, noisy, [denoiser(each[None])[0] for each in noisy], side)
+    return match_noise(model, denoiser, noisy, side)
 
 
 def drawn(noise, channels, region=0):
@@ -79,6 +79,14 @@ def test_planting_undoes_a_denoiser_that_removes_too_much():
     assert drawn(matched(noisy, denoiser=too_keen), 1).std().item() == pytest.approx(0.05, rel=0.03)
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("side", [32, 48, 64, 81, 96, 112, 130])
+def test_a_small_image_is_matched_at_its_level_or_not_at_all(side, channels):
+    noise = matched(0.5 + 0.05 * torch.randn(channels, side, side))
+    assert noise is not None or side < 96
+    assert noise is None or drawn(noise, channels).std().item() == pytest.approx(0.05, rel=0.1)
+
+
 def test_nothing_is_matched_where_no_noise_shows():
     assert matched(torch.full((3, 64, 64), 0.3), torch.zeros(3, 65, 99)) is None
 
@@ -87,7 +95,7 @@ def test_nothing_is_matched_where_no_noise_shows():
 def test_stripes_are_left_to_the_fitted_model(kind, is_kept):
     noisy = [Noise(kind=kind, sigma=20).draw(Bundled(name).load()) for name in ("astronaut", "rocket")]
     model = fit_noise(noisy, [Bundled("chelsea").load()], patches=100, steps=60)
-    found = match_noise(model, wide_blur, noisy, [wide_blur(each[None])[0] for each in noisy])
+    found = match_noise(model, wide_blur, noisy)
     assert (found is None) == is_kept
 
 
@@ -126,7 +134,7 @@ def test_the_level_of_phone_noise_is_found_within_a_tenth_in_each_shot_of_the_va
     pairs = list(task.pairs())
     noisy, clean = (torch.stack([getattr(pair, side) for pair in pairs]) for side in ("noisy", "clean"))
     model, denoiser = fit_noise(list(noisy), task.unpaired(CPU).clean, patches=600), load("spectral-sidd")
-    second = match_noise(model, denoiser, list(noisy), list(denoiser(noisy)))
+    second = match_noise(model, denoiser, list(noisy))
     images = second.image
     imitated = second.draw(clean[images], torch.arange(len(images)))
     true, found = ((each - clean[images]).square().mean((1, 2, 3)) for each in (noisy[images], imitated))

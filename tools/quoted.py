@@ -32,7 +32,7 @@ def shipped_runs() -> dict[str, Run]:
         "fdgan-awgn25": study.fdgan(study.task("gaussian", 25)),
         "autoencoder-sidd": study.autoencoder(study.task("real")),
         "spectral-base": study.spectral_base(),
-        **{f"spectral-awgn{sigma}": study.spectral(study.task("gaussian", sigma)) for sigma in (15, 25, 50)},
+        **{f"spectral-awgn{sigma}": study.spectral(study.task("gaussian", sigma)) for sigma in (25, 15, 50)},
         "spectral-sidd": study.spectral(study.task("real")),
         "spectral-ct": study.spectral(study.task("ct")),
         **study.blind(),

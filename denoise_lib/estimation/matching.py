@@ -30,8 +30,9 @@ SQUARES = 16
 TAPER = hann(SQUARES, SQUARES) / hann(SQUARES, SQUARES).square().mean().sqrt()
 MOST_REGIONS = 240
 """At most this many regions of a pool are matched."""
-FEWEST_PATCHES = 4
-"""A region with fewer patches that show its noise is left out."""
+PATCHES_A_CHANNEL = 2
+"""A region needs this many patches that show its noise for each of the 4 C channels. With fewer, a covariance cannot be
+inverted safely, and the matched noise comes out far too strong."""
 MOST_FAR = 0.2
 """Stripes stay correlated over more than a patch, and only the fitted model can draw them. A noise counts as striped
 if this share of the squared autocorrelation lies beyond SQUARES pixels."""
@@ -47,9 +48,10 @@ def _patches(image: Tensor) -> Tensor:
 def _trust(noisy: Tensor, denoised: Tensor, window: Window) -> Tensor:
     """A weight for each patch: near 1 if it is flat, unclipped and within the `window`, and 0 if it shows no noise."""
     scene, noise = (_patches(each).var((2, 3)).mean(1) for each in (denoised, noisy - denoised))
-    flat = noise / (noise + 4 * scene + 1e-20)
+    flat = noise / (noise + 4 * scene + 1e-20)  # a half, where the scene varies half as much as the noise
     shows_noise = (noisy > 0) & (noisy < 1) & (denoised >= window[0]) & (denoised <= window[1])
     varies = _patches(noisy).var((2, 3)).mean(1) > 0
+    # The powers let the best patches outweigh the many middling ones.
     return varies * flat.square() * _patches(shows_noise.float()).mean((1, 2, 3)) ** 4
 
 
@@ -133,38 +135,34 @@ def _matched_kernels(
     def removed(before: Tensor, after: Tensor) -> Tensor:
         return cross_spectrum((light(before, model.gamma) - light(after, model.gamma)) / gain, weights)
 
-    real = _raised(removed(noisy, denoised), 1 / 2)
-    kernels = _as_kernels(real)[None]
+    root_of_real = _raised(removed(noisy, denoised), 1 / 2)
+    kernels = _as_kernels(root_of_real)[None]
     grain = _grain(kernels, *noisy.shape[1:])[..., : noisy.shape[1], : noisy.shape[2]]
     imitated = model.added(denoised[None], image, grain, _spread(kernels))
-    planted = _raised(cross_spectrum(grain[0], weights), 1 / 2)
+    root_of_planted = _raised(cross_spectrum(grain[0], weights), 1 / 2)
     found = removed(imitated[0], denoiser(imitated)[0])
-    return _as_kernels(planted @ _raised(found, -1 / 2) @ real)
+    return _as_kernels(root_of_planted @ _raised(found, -1 / 2) @ root_of_real)
 
 
 def match_noise(
-    model: NoiseModel,
-    denoiser: Denoiser,
-    noisy: Sequence[Tensor],
-    denoised: Sequence[Tensor],
-    side: int = 256,
-    window: Window = (0, 1),
+    model: NoiseModel, denoiser: Denoiser, noisy: Sequence[Tensor], side: int = 256, window: Window = (0, 1)
 ) -> MatchedNoise | None:
     """The noise of regions of `side` pixels, on the CPU. None where the fitted model is better kept.
 
     That is so for stripes, and if no region shows enough noise.
-    `model` was fitted to the (C, H, W) `noisy` images, and `denoised` is what the `denoiser` made of them.
+    `model` was fitted to the (C, H, W) `noisy` images.
     """
     if share_far(model) > MOST_FAR:
         return None
-    regions = list(_regions(denoised, side))
+    regions = list(_regions(noisy, side))
     kernels, images = [], []
     for chosen in torch.randperm(len(regions))[:MOST_REGIONS].tolist():
         index, place = regions[chosen]
-        before, after = noisy[index][place], denoised[index][place]
+        before = noisy[index][place]
+        after = denoiser(before[None])[0]
         weights = _trust(before, after, window)
-        # Uneven weights are worth as much as this many equal ones (Kish).
-        if weights.sum().square() > FEWEST_PATCHES * weights.square().sum():
+        worth = weights.sum().square() / (weights.square().sum() + 1e-30)  # in patches of equal weight (Kish)
+        if worth > PATCHES_A_CHANNEL * 4 * len(before):
             kernels.append(_matched_kernels(model, denoiser, before, after, torch.tensor([index]), weights))
             images.append(index)
     return MatchedNoise(model, torch.stack(kernels), torch.tensor(images)) if images else None

@@ -98,8 +98,8 @@ class Spectral(Fast):
             brief = self.model_copy(update={"steps": self.first_round, "kept": 0})
             pairs = brief._synthesised(clean, noise.to(device).draw, window)
             denoiser = trained_briefly(brief, pairs, device, derive_seed(seed, "round", turn))
-            denoised = [denoiser(image[None])[0] for image in pools.noisy]
-            noise = match_noise(model.cpu(), denoiser, pools.noisy, denoised, self.region, window) or model
+            noise = match_noise(model.cpu(), denoiser, pools.noisy, self.region, window) or model
+            denoised = (denoiser(image[None])[0] for image in pools.noisy)
             clean = Pool(chain(pools.clean, denoised), device, clean.levels)
         return noise.to(device), clean
 

@@ -168,9 +168,9 @@ def _matching(whole: Spectral, run: Run) -> Parts:
     channels, (low, high) = task.splits.channels, task.splits.window
     ramp = torch.linspace(0.7 * low + 0.3 * high, 0.3 * low + 0.7 * high, 192).expand(channels, 192, 192)
     noisy = ramp + (high - low) / 30 * torch.randn(ramp.shape)
-    model, denoised = NoiseModel(channels, 1, levels=2**16 - 1), binomial_blur(noisy[None])
+    model = NoiseModel(channels, 1, levels=2**16 - 1)
     model.stripes.data.fill_(-30)  # none
-    matched = match_noise(model, binomial_blur, [noisy], list(denoised), whole.region, task.splits.window)
+    matched = match_noise(model, binomial_blur, [noisy], whole.region, task.splits.window)
     assert matched
     return {"matched noise": [[float(len(pool))], _sketch([matched.draw(ramp[None]) - ramp])]}
 

@@ -3,6 +3,7 @@
 from denoise_lib.study.profiles import PROFILES, Size
 
 _CPU = PROFILES["cpu"].sizes
+_SPECTRAL = [budget for budget in _CPU if budget.startswith("spectral")]
 
 
 def _shortened(budget: str, seconds_per_step: float | None = None, **settings: float) -> Size:
@@ -27,8 +28,8 @@ BRIEF = {
     "noise2void": _shortened("noise2void", steps=1200),
     **{name: _shortened(name, steps=1000) for name in ("ffdnet", "rednet", "redcnn", "noise2noise", "lir")},
     **dict.fromkeys(("fdgan", "table"), _shortened("fdgan", 0.05, steps=700, batch=4, **BRIEF_FDGAN)),
-    **dict.fromkeys(("spectral", "spectral gaussian"), _shortened("spectral", 0.08, steps=300, patch=48, patches=400)),
-    "spectral ct": _shortened("spectral ct", steps=300, patches=400),
+    **dict.fromkeys(_SPECTRAL, _shortened("spectral", 0.08, steps=300, patch=48, patches=400)),
+    "spectral ct": _shortened("spectral ct", steps=300, patches=400, first_round=0),
     "autoencoder": _shortened("autoencoder", steps=500),
 }
 """The `cpu` profile's networks, each trained for about half a minute."""
