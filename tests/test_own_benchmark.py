@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import stats
 
-from denoise_lib import StudyError, Trained
+from denoise_lib import Study, StudyError, Trained
 from denoise_lib.data.tasks import Pair
 from denoise_lib.execute.notebooks import find_notebook, plan
 from denoise_lib.methods.fixed import Released, Shipped
