@@ -246,17 +246,12 @@ class RunMaker:
             controls["U-Net as FDGAN's generator"] = self._trained(fdgan.Fdgan, task, seed, size, settings)
         return controls
 
-    def measured_or_fitted(self) -> dict[tuple[str, str, int], Run]:
-        """Whether `measure` could replace the fit: both on two hard noises, on validation images. Only `cpu` asks."""
-        usual = self._profile.tuning.get("photograph")
-        noises = (Noise(kind="gaussian", sigma=50), Noise(kind="banding", sigma=20))
-        tasks = [Task(dataset=usual.dataset, noise=noise) for noise in noises] if usual else []
-        return {
-            (task.noise_label, source, seed): self.control(task, source, seed)
-            for task in tasks
-            for source in ("fitted", "measured")
-            for seed in self.seeds
-        }
+    def measured_or_fitted(self) -> dict[tuple[str, int], Run]:
+        """Whether `measure` could replace the fit: both under strong noise, on validation images. Only `cpu` asks."""
+        if not (usual := self._profile.tuning.get("photograph")):
+            return {}
+        task, sources = Task(dataset=usual.dataset, noise=Noise(kind="gaussian", sigma=50)), ("fitted", "measured")
+        return {(source, seed): self.control(task, source, seed) for source in sources for seed in self.seeds}
 
     def blind(self, seed: int | None = None, **settings: Any) -> dict[str, Run]:
         """The stages in which `blind` is trained, by the name under which each ships. Only `cpu` has them."""
