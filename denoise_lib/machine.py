@@ -126,6 +126,15 @@ class Load:
 _load = Load()
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Linux's allocator gives freed memory back to the system, and mapping it again takes a sixth of denoising's time.
+
+    It keeps twice the largest block that it has seen freed, up to a block of 32 MiB (mallopt(3)). So free one.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+
+
 @contextmanager
 def computing(large: bool = False) -> Iterator[None]:
     """Run a block on one thread or, if its work is `large`, on the cores that are free now. It also decorates.
@@ -133,6 +142,7 @@ def computing(large: bool = False) -> Iterator[None]:
     `OMP_NUM_THREADS` fixes the number instead, and `torch.set_num_threads` is an upper limit. In the block a GPU
     convolves in float32, and not in torch's default TF32, which keeps 11 bits. torch's settings are then put back.
     """
+    _keep_freed_memory()
     before, tf32 = torch.get_num_threads(), torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
     limit = _callers_threads.get() or before
     token = _callers_threads.set(limit)

@@ -35,10 +35,15 @@ def hann(height: int, width: int, device: torch.device | None = None) -> Tensor:
     return torch.outer(rows, columns)
 
 
+def taper(height: int, width: int, device: torch.device | None = None) -> Tensor:
+    """The Hann window, scaled to keep the power of noise."""
+    window = hann(height, width, device)
+    return window / window.square().mean().sqrt()
+
+
 def windowed(images: Tensor) -> Tensor:
-    """Remove the mean and fade the borders with a Hann window, scaled to keep the power of noise."""
-    window = hann(images.shape[-2], images.shape[-1], images.device)
-    return (images - images.mean((-2, -1), keepdim=True)) * window / window.square().mean().sqrt()
+    """Remove the mean and fade the borders with the `taper`."""
+    return (images - images.mean((-2, -1), keepdim=True)) * taper(images.shape[-2], images.shape[-1], images.device)
 
 
 def power(images: Tensor) -> Tensor:

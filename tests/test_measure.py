@@ -1,14 +1,18 @@
 """`measure`, tested by planting a noise."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import skimage
 import torch
+from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter
 
 from denoise_lib import load, measure
 from denoise_lib.data.tasks import Task
-from denoise_lib.estimation import estimator
+from denoise_lib.estimation import doubts, estimator, evidence
+from denoise_lib.estimation.measurement import Measurement
 from denoise_lib.images import planes
 from denoise_lib.methods.estimator import Estimating
 from denoise_lib.noise import Noise
@@ -68,6 +72,42 @@ def test_strong_grey_grain_on_a_faint_scene_is_noise():
         grain = gaussian_filter(white(SCENE.shape[:2]), width)
         faint = gaussian_filter(SCENE[..., 1], 2) / 4
         assert measure(faint + 15 * grain / grain.std()).sigma == pytest.approx(15, rel=0.15)
+
+
+def with_lamp(image):
+    rows, columns = np.indices(image.shape[:2]) - 100
+    glare = ((50 - np.hypot(rows, columns)) / 20).clip(0, 1)[..., None]
+    return image + glare * (255 - image), glare[..., 0] == 0
+
+
+def with_caption(image):
+    bar = Image.new("RGB", (image.shape[1], 40))
+    ImageDraw.Draw(bar).text((4, 4), "HV 5.00 kV  mag 20 000x  WD 4.1 mm\n2 um |------|  12:30:11", font_size=13)
+    return np.vstack([image[:-40], np.array(bar)]), np.indices(image.shape[:2])[0] < len(image) - 40
+
+
+@pytest.mark.parametrize("cover", [with_lamp, with_caption])
+@pytest.mark.parametrize("name", ["coffee", "astronaut", "rocket", "chelsea"])
+def test_an_area_without_noise_does_not_hide_the_noise_elsewhere(name, cover):
+    dark = 0.4 * getattr(skimage.data, name)()[40:296, 100:356] + 15
+    noisy = (dark + 28 * gaussian_filter(white(dark.shape), (0.6, 0.6, 0))).clip(0, 255)
+    image, is_noisy = cover(noisy)
+    assert measure(image.round().astype("u1")).sigma == pytest.approx((noisy - dark)[is_noisy].std(), rel=0.25)
+
+
+def test_letters_on_a_level_ground_rule_out_strong_noise_but_not_weak():
+    page = Image.new("L", (256, 256), 190)
+    ImageDraw.Draw(page).text((0, 0), 20 * "Certain templates developed for a screen\n", 0, font_size=13)
+    image = torch.from_numpy(np.array(page))[None].float()
+    patches = evidence.usable_patches([image], 64)
+
+    def is_ruled_out(level, patches):
+        noise = replace(Measurement.of_nothing(1), levels=torch.full((1, 10), level), white=255)
+        return doubts.is_too_level(noise, patches)
+
+    assert is_ruled_out(12.0, patches) and not is_ruled_out(2.0, patches)
+    assert not is_ruled_out(12.0, (patches + 12 * torch.randn(patches.shape)).round())
+    assert not is_ruled_out(12.0, patches + 65)  # the ground is now white, and may be clipped
 
 
 def test_stripes_are_a_line_across_them():

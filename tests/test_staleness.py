@@ -106,7 +106,7 @@ def test_an_edit_to_the_librarys_maths_is_noticed_and_put_down_to_training_or_sc
         (patches, "BRIGHTNESS_BINS", 4),
         (tone, "DARKENING", 0.5),
         (tone, "TOE", 0.08),
-        (matching, "_trust", lambda noisy, denoised, window: matching._patches(noisy).mean((1, 2, 3))),
+        (matching, "TAPER", matching.TAPER.roll(3, 0)),
     ],
     ids=["the likelihood", "a prior", "the choice of patches", "the drawing", "the tone curve", "the second round"],
 )

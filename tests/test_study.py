@@ -43,11 +43,11 @@ def test_the_quick_study_trains_from_nothing_with_no_data(no_data, tmp_path, mon
     study = Study("quick")
     runs = study.blur(study.task("gaussian")), study.fdgan(study.task("gaussian"))
     blur, fdgan = (Record.read(out / "records" / f"{run.id}.json") for run in runs)
-    assert fdgan.history[-1]["validation_psnr"] > fdgan.history[0]["validation_psnr"] + 0.3  # it starts as the blur
-    assert fdgan.psnr > max(blur.psnr - 0.2, psnr["Noisy input", "gaussian25"] + 5)
+    assert fdgan.psnr > blur.psnr + 1  # it starts as the blur
+    trained = table[table.noise.str.startswith("gaussian") & (table.steps > 0)].set_index(["method", "noise"]).psnr
+    assert len(trained) == 6 and all(score > psnr["Noisy input", noise] + 5 for (_, noise), score in trained.items())
     assert psnr["Autoencoder-small", "camera20"] > psnr["Noisy input", "camera20"] + 2
     assert len(pd.read_csv(out / "tables/losses.csv")) == 8 and len(pd.read_csv(out / "tables/ablations.csv")) == 15
-    assert psnr["Noise2Noise-small", "gaussian50"] > psnr["Noisy input", "gaussian50"] + 5
     verdicts = pd.read_csv(out / "tables/claims.csv").Verdict
     # The runs may come out either way, but nothing in `quick` is at full size, so none can refute a paper.
     assert len(verdicts) == len(CLAIMS) and set(verdicts) <= set(WORST_FIRST) - {"does not hold"}

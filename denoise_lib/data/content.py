@@ -93,6 +93,22 @@ def drawing(side: int) -> Tensor:
     return F.avg_pool2d(F.pad(image, (0, 1, 0, 1), mode="replicate"), 2, 1) if chance(0.4) else image
 
 
+def collage(pool: Pool, side: int) -> Tensor:
+    """Sharp detail in strong colours beside a smooth or plain ground, as in a skyline or in clip art."""
+    detail = photograph(pool, side, log_uniform(0.25, 0.8))
+    if chance(0.5):  # colour with detail of its own, which the photographs have lost to JPEG
+        detail = detail.lerp(drawing(side) if chance(0.5) else detail.flip(1), uniform(0.2, 0.7) * fractions(3, 1, 1))
+    vivid = grey(detail).lerp(detail, log_uniform(1, 4))
+    detail = ((vivid - vivid.mean()) * log_uniform(0.8, 3) + uniform(0.3, 0.6)).clamp(0, 1)
+    if chance(0.25):
+        colours = round(uniform(2, 5))
+        detail = (colours * fields.blurred(detail, uniform(0.3, 1.5))).round() / colours
+    ground = fractions(3, 1, 1) if chance(0.7) else torch.full((3, 1, 1), float(chance(0.7))).double()
+    ground = ground + chance(0.6) * log_uniform(0.01, 0.15) * fields.grain(3, side, uniform(0.1, 0.4) * side)
+    shape = fields.grain(1, side, log_uniform(0.03, 0.3) * side) - uniform(-1, 1)
+    return detail.lerp(ground.clamp(0, 1), (log_uniform(10, 100) * shape).clamp(0, 1))
+
+
 def scientific(pool: Pool, side: int) -> Tensor:
     """Mostly grey. The rest are three unrelated channels, or one scene whose parts have colours of their own."""
     make = one_from({_specimen: 0.62, _spots: 0.22, _clouds: 0.16})

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from denoise_lib.data import content, fields
+from denoise_lib.data.calm_areas import with_calm_area
 from denoise_lib.data.chance import chance, counts, log_uniform, normal, one_from, uniform
 from denoise_lib.data.pools import Pool, random_gains, stored
 from denoise_lib.data.sources import from_levels
@@ -53,8 +54,6 @@ SYNTHETIC = {
 """The same for the estimator. It sees no real pair, and many more clean images, in which it must find nothing."""
 HARDER = {"compressed": 0.15, "scanner": 0.05}
 """Two kinds that later stages of training add to either. In them, a calm area says little about the noise elsewhere."""
-GRAINY = {"grey_grain": 0.18}
-"""One more. Without it, the estimator takes a fifth of such images for clean textures."""
 
 
 def _jpeg(image: Tensor, quality: int = 0) -> Tensor:
@@ -106,9 +105,15 @@ class Mixture:
     """Pools of clean images, and how often each is drawn from."""
     phone_pairs: Pool | None
     shares: Mapping[str, float]
+    calm_areas: float = 0
+    """The share of the examples, of any kind, that get an area without noise."""
 
     def example(self, side: int) -> Example:
         noisy, clean = (each.float() for each in getattr(self, one_from(self.shares))(side))
+        if self.calm_areas and chance(self.calm_areas):
+            is_8_bit = noisy.allclose(stored(noisy))
+            noisy, clean = with_calm_area(torch.stack([noisy, clean]))
+            noisy = stored(noisy) if is_8_bit else noisy
         return (noisy.mT.contiguous(), clean.mT.contiguous()) if chance(0.5) else (noisy, clean)
 
     def _photograph(self, side: int, soft: float, greys: float = 0.1) -> Tensor:
@@ -230,7 +235,10 @@ class Mixture:
         return counted.lerp(counted.roll(1, 2), uniform(0.05, 0.4)) if chance(0.2) else counted, light
 
     def grey_grain(self, side: int) -> Example:
-        """A faint grey scene under strong grain, as an intensified camera or a resampled exposure has it."""
+        """A faint grey scene under strong grain, as an intensified camera or a resampled exposure has it.
+
+        Without this kind, the estimator takes a fifth of such images for clean textures.
+        """
         scene = self._scientific(side)[:1] if chance(0.7) else self._photograph(side, soft=0.5, greys=1)
         clean = uniform(0.02, 0.3) + uniform(0.1, 0.6) * scene / (scene.max() + 1e-9)
         grain = _with_white(fields.grain(1, side, uniform(0.3, 1.1)), uniform() ** 6)
@@ -242,6 +250,11 @@ class Mixture:
         clean = self._scientific(side) if chance(0.8) else one_from({content.drawing: 2, content.texture: 1})(side)
         level = (clean.std() + 1e-3) * log_uniform(0.003, 2)
         return clean + level * _any_field(len(clean), side), clean
+
+    def collage(self, side: int) -> Example:
+        """Clean too. With `calm_areas` and without this, detail beside a sky passes for noise."""
+        clean = stored(content.collage(one_from(self.photographs), side))
+        return clean, clean
 
     def clean(self, side: int) -> Example:
         if chance(0.25):

@@ -12,6 +12,8 @@ from denoise_lib.noise import Noise
 
 Batch = tuple[Tensor, Tensor]
 """Noisy crops and clean crops, in three channels."""
+Window = tuple[float, float]
+"""The lowest and the highest value that matters, as the range of soft tissue does in CT."""
 
 TILE_SIDE = 512
 
@@ -78,7 +80,7 @@ def stored(images: Tensor, levels: int = 255) -> Tensor:
     return (images.clamp(0, 1) * levels).round() / levels
 
 
-def in_window(images: Tensor, window: tuple[float, float]) -> Tensor:
+def in_window(images: Tensor, window: Window) -> Tensor:
     """Stretch the range `window` to [0, 1], and clip what lies outside it."""
     low, high = window
     return ((images - low) / (high - low)).clamp(0, 1)

@@ -107,11 +107,14 @@ class Task(Settings):
             needed = "one scene" if paired else "two scenes"
             raise StudyError(f"{self.splits.title} is too small to train on: that needs {needed} besides the test's.")
 
-    def paired(self, device: torch.device) -> Paired:
-        self.require_training(paired=True)
+    def paired(self, device: torch.device, noisy_half: bool = False) -> Paired:
+        """All training pairs or, with `noisy_half`, those of the images in the unpaired methods' noisy pool."""
+        self.require_training(paired=not noisy_half)
+        items = self.splits.noisy if noisy_half else self.splits.paired
         if self.noise:
-            return Paired(self._pool((item.clean.load() for item in self.splits.paired), device), self.noise)
-        return Paired(self._pool((torch.cat([pair.noisy, pair.clean]) for pair in self.pairs("paired")), device), None)
+            return Paired(self._pool((item.clean.load() for item in items), device), self.noise)
+        pairs = map(self.pair, items)
+        return Paired(self._pool((torch.cat([pair.noisy, pair.clean]) for pair in pairs), device), None)
 
     def unpaired(self, device: torch.device) -> Unpaired:
         self.require_training(paired=False)

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from denoise_lib.estimation import evidence as patchwork
 from denoise_lib.estimation.channels import are_unrelated, is_grey
+from denoise_lib.estimation.doubts import could_be_texture, is_lopsided, is_too_level
 from denoise_lib.estimation.evidence import COLUMNS, RADIUS, RING_MEANS, RINGS, ROWS, SIDE, Evidence
 from denoise_lib.estimation.measurement import Measurement
 
@@ -35,29 +36,6 @@ def _seen(planes: Sequence[Tensor], count: int) -> tuple[Tensor, float, float]:
     black = min(each.nan_to_num(math.inf).min().item() for each in planes)
     white = max(each.nan_to_num(-math.inf).max().item() for each in planes)
     return patchwork.usable_patches(planes, count), black, white
-
-
-def could_be_texture(noise: Measurement, patches: Tensor) -> bool:
-    """Whether an image shows no scene but one even pattern, and its noise is like content: grey, and mostly coarse."""
-    if not noise.sigma or len(patches) < 2:
-        return False
-    brightness = patches.mean(1).flatten(1)
-    is_even = brightness.mean(1).std() < brightness.std(1).median() / 2
-    return bool(is_even and noise.colour[0].sum() > 0.8 * noise.colour.sum() and noise.coarse_share > 0.5)
-
-
-def is_lopsided(patches: Tensor, black: float, white: float) -> bool:
-    """Whether patches are skewed without heavy tails, as pebbles with dark gaps are.
-
-    Gaussian noise has a skew of 0 and a kurtosis of 3. Counts and stars are skewed, but have at least 3 plus the skew
-    squared. Only clipping makes noise lopsided, so clipped patches never count.
-    """
-    if ((patches <= black) | (patches >= white)).float().mean() > 0.02:
-        return False
-    spread, mean = torch.std_mean(patches.mean(1), (1, 2), keepdim=True)
-    standard = (patches.mean(1) - mean) / spread
-    skew, kurtosis = standard.pow(3).mean(), standard.pow(4).mean()
-    return bool(skew.abs() > 0.2 and kurtosis < 3 + skew**2 / 4)
 
 
 class Comparison(nn.Module):
@@ -134,6 +112,8 @@ class Estimator(nn.Module):
         """
         patches, black, white = _seen(planes, patches_for(planes))
         noise = self._read(patches, black, white)
+        if is_too_level(noise, patches):
+            return Measurement.of_nothing(patches.shape[1])
         if not could_be_texture(noise, patches):
             return noise
         if is_lopsided(patches, black, white):

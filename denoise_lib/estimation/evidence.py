@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from denoise_lib.estimation.outliers import filled, without_spikes
 from denoise_lib.filters import mirrored
-from denoise_lib.spectrum import OPPONENT, hann
+from denoise_lib.spectrum import OPPONENT, taper
 
 SIDE = 32
 """A patch's side in pixels, and so the number of frequencies along each axis of a measured spectrum."""
@@ -32,7 +32,7 @@ RING_EDGES = (0, 1.5, 2.5, 4, 6, 9, 12, 16, 23)
 TINY_POWER = 1e-4
 """Added before a logarithm is taken. It lies well below the weakest noise that is looked for."""
 
-WINDOW = hann(SIDE, SIDE) / hann(SIDE, SIDE).square().mean().sqrt()
+WINDOW = taper(SIDE, SIDE)
 ROWS, COLUMNS = torch.meshgrid(torch.arange(SIDE) - SIDE // 2, torch.arange(SIDE // 2 + 1), indexing="ij")
 RADIUS = torch.hypot(ROWS.float(), COLUMNS.float())
 """Each frequency's radius in the right half of a centred spectrum. The left half is its mirror image."""

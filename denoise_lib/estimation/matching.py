@@ -19,15 +19,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from denoise_lib.data.pools import Window
 from denoise_lib.estimation.noise_model import NoiseModel
-from denoise_lib.estimation.patches import Window
 from denoise_lib.estimation.tone import light
 from denoise_lib.models.model import Denoiser
-from denoise_lib.spectrum import hann
+from denoise_lib.spectrum import taper
 
 SQUARES = 16
 """A patch has this many 2x2 squares along each side."""
-TAPER = hann(SQUARES, SQUARES) / hann(SQUARES, SQUARES).square().mean().sqrt()
+TAPER = taper(SQUARES, SQUARES)
 MOST_REGIONS = 240
 """At most this many regions of a pool are matched."""
 PATCHES_A_CHANNEL = 2

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from denoise_lib.data.pools import Window
 from denoise_lib.estimation.likelihood import STEPS, fit_patches
 from denoise_lib.estimation.noise_model import NEAREST_BINS, NoiseModel
-from denoise_lib.estimation.patches import SIDE, Window, content_ladder, flattest, periodogram
+from denoise_lib.estimation.patches import SIDE, content_ladder, flattest, periodogram
 from denoise_lib.estimation.tone import light
 
 LARGEST_CORRECTION = 0.7
@@ -15,12 +16,13 @@ LARGEST_CORRECTION = 0.7
 
 
 def _log_spectra(model: NoiseModel, noisy: Tensor, clean: Tensor) -> Tensor:
-    """The log power of noisy minus clean, in the model's own terms: (images, fields, one value for each of RADII)."""
+    """The mean log power of noisy minus clean, in the model's own terms: (fields, one value for each of RADII)."""
     nearest = torch.tensor(NEAREST_BINS).T.contiguous()[:6]
     fields = torch.einsum(
         "jc,nchw->njhw", model.mixing.inverse(), light(noisy, model.gamma) - light(clean, model.gamma)
     )
-    return (periodogram(fields.unfold(2, SIDE, SIDE).unfold(3, SIDE, SIDE))[..., nearest].mean((2, 3, 4)) + 1e-14).log()
+    power = periodogram(fields.unfold(2, SIDE, SIDE).unfold(3, SIDE, SIDE))[..., nearest].mean((2, 3, 4))
+    return (power + 1e-14).log().mean(0)
 
 
 def fit_noise(
@@ -47,6 +49,6 @@ def fit_noise(
     twin = fit_patches(imitated, len(chosen), ladder, levels, steps)
     # Draw the known noise and its refitted twin on the same flat crops, and compare their spectra.
     crops = flattest(chosen, 256, window).pixels.repeat(1, 1, 2, 2)
-    known, found = (_log_spectra(model, each.draw(crops), crops).mean(0) for each in (model, twin))
+    known, found = (_log_spectra(model, each.draw(crops), crops) for each in (model, twin))
     model.radial.add_((known - found).clamp(-LARGEST_CORRECTION, LARGEST_CORRECTION))
     return model

@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from denoise_lib.data.pools import Window
 from denoise_lib.errors import StudyError
 from denoise_lib.spectrum import frequencies, hann
-
-Window = tuple[float, float]
 
 SIDE, GRID = 32, 64
 """Patches are SIDE pixels wide. A model's spectrum is evaluated on a finer grid of GRID x GRID frequencies."""

@@ -8,12 +8,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from denoise_lib.data.pools import Batches
+from denoise_lib.data.pools import Batches, Window
 from denoise_lib.data.sources import Source
 from denoise_lib.data.tasks import Task
 from denoise_lib.identity import is_users, named
 from denoise_lib.methods.accelerate import Precision
-from denoise_lib.models.model import Denoiser, Model, Window, build
+from denoise_lib.models.model import Denoiser, Model, build
 from denoise_lib.settings import Settings
 
 Weights = Literal["trained", "released", "none"]

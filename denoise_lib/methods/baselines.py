@@ -30,6 +30,8 @@ class Baseline(OnPairs):
     depth: int = Field(ge=2)
     centre: float = 0
     gain: PositiveFloat = 1
+    noisy_half: bool = False
+    """Whether it gets only the pairs of FDGAN's noisy pool, as in that paper's tables, and not all training pairs."""
 
     @property
     def family(self) -> str:
@@ -44,6 +46,9 @@ class Baseline(OnPairs):
         return {"network": self.name} | self.model_dump(
             include={"width", "depth", "centre", "gain", "sigma", "residual"}
         )
+
+    def batches(self, task: Task, device: torch.device, seed: int) -> Batches:
+        return task.paired(device, self.noisy_half) if self.paired else task.unpaired(device)
 
     def loss(self, network: Forward, noisy: Tensor, target: Tensor) -> Tensor:
         return l2(network(noisy), target)
@@ -146,7 +151,7 @@ class Noise2Noise(Baseline):
     def batches(self, task: Task, device: torch.device, seed: int) -> Batches:
         if not task.noise:
             raise StudyError("Noise2Noise needs two noisy copies of each image, and real noise gives one.")
-        return TwiceNoisy(task.paired(device))
+        return TwiceNoisy(task.paired(device, self.noisy_half))
 
 
 def blind_spots(images: Tensor, spacing: int) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 
 from denoise_lib.data.miniature import beside
-from denoise_lib.data.mixture import EVERYTHING, Mixture
+from denoise_lib.data.mixture import EVERYTHING
 from denoise_lib.data.sources import Source
 from denoise_lib.data.tasks import Task
 from denoise_lib.estimation import units
@@ -137,7 +137,7 @@ class Blind(Stage):
         pools = {name: beside(task, other).paired(CPU).pool for name, other in self._further_tasks().items()}
         photographs = {pools[name]: share for name, share in PHOTOGRAPHS.items()}
         photographs[task.paired(CPU).pool] = 1 - sum(PHOTOGRAPHS.values())
-        mixture = Mixture(photographs, pools["phone"], self.shares(EVERYTHING))
+        mixture = self.mixture(photographs, pools["phone"], EVERYTHING)
         estimator = load_blind(self.estimator).estimator
         made = []
         for _ in range(self.images):

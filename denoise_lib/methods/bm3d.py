@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from denoise_lib import spectrum
+from denoise_lib.data.pools import Window
 from denoise_lib.data.sources import Source
 from denoise_lib.data.tasks import Pair, Task
 from denoise_lib.filters import binomial_blur
@@ -36,26 +37,25 @@ def _patches(image: Tensor) -> Tensor:
     return image.unfold(1, SIDE, SIDE).unfold(2, SIDE, SIDE).flatten(1, 2).transpose(0, 1)
 
 
-def _shown(noisy: Tensor, window: tuple[float, float]) -> Tensor:
+def _shown(noisy: Tensor, window: Window) -> Tensor:
     """Which patches lie inside the scored window, or all of them if none does."""
     inside = (_patches(noisy).mean((1, 2, 3)) - sum(window) / 2).abs() < (window[1] - window[0]) / 2
     return inside if inside.any() else ~inside
 
 
-def grain(noisy: Tensor, window: tuple[float, float]) -> Tensor:
+def grain(noisy: Tensor, window: Window) -> Tensor:
     """The fine detail in an image's calmer patches, which grows in step with its noise."""
     detail = _patches(noisy - binomial_blur(binomial_blur(noisy)))[_shown(noisy, window)]
     return detail.square().mean((1, 2, 3)).quantile(0.3).sqrt().clamp_min(1e-6)
 
 
-def noise_power(pairs: Sequence[Pair], window: tuple[float, float], per_grain: bool) -> Tensor:
+def noise_power(pairs: Sequence[Pair], window: Window, per_grain: bool) -> Tensor:
     """The noise's mean centred power spectrum in each opponent channel.
 
     With `per_grain`, each image's spectrum is first divided by the square of its `grain`. What is left is the
     spectrum's shape, which another image's grain can then scale to that image's own level.
     """
-    taper = spectrum.hann(SIDE, SIDE)
-    taper, powers = taper / taper.square().mean().sqrt(), []
+    taper, powers = spectrum.taper(SIDE, SIDE), []
     for pair in pairs:
         noise = torch.einsum("jc,chw->jhw", spectrum.opponent(len(pair.noisy)), pair.noisy - pair.clean)
         power = spectrum.power(_patches(noise)[_shown(pair.noisy, window)] * taper).mean(0)

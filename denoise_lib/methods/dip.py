@@ -9,12 +9,13 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from denoise_lib.data.pools import Window
 from denoise_lib.data.tasks import Task
 from denoise_lib.losses.distances import l2
 from denoise_lib.methods.base import Fixed, Weights, descend
 from denoise_lib.methods.muon import split_for_muon
 from denoise_lib.models.layers import pad_to_multiple
-from denoise_lib.models.model import Denoiser, Window, channels_last, through_window
+from denoise_lib.models.model import Denoiser, channels_last, through_window
 
 SNAPSHOT_EVERY = 50
 

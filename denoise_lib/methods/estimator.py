@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.utils.data import default_collate
 
 from denoise_lib.data.chance import one_from
-from denoise_lib.data.mixture import SYNTHETIC, Mixture
+from denoise_lib.data.mixture import SYNTHETIC
 from denoise_lib.data.tasks import Task
 from denoise_lib.estimation import evidence
 from denoise_lib.estimation.estimator import WEAKEST, Estimator, log_variance
@@ -107,7 +107,7 @@ class Estimating(Stage):
         return [each for each in network.parameters() if each.ndim > 1 and each.shape[0] == each.shape[1]]
 
     def batches(self, task: Task, device: torch.device, seed: int) -> Lessons:
-        mixture = Mixture({task.paired(torch.device("cpu")).pool: 1}, None, self.shares(SYNTHETIC))
+        mixture = self.mixture({task.paired(torch.device("cpu")).pool: 1}, None, SYNTHETIC)
         sides = (max(evidence.SIDE, 2 * round(self.patch * one_from(SIDES) / 2)) for _ in range(self.images))
         made = (lesson(*mixture.example(side)) for side in sides)
         return Lessons([each for each in made if each], device)

@@ -62,6 +62,8 @@ class Fdgan(Trained):
     discriminator_width: PositiveInt = 64
     discriminator_centre: float = 0
     discriminator_gain: PositiveFloat = 1
+    discriminator_reach: NonNegativeInt = 0
+    """Above 0, the patch discriminators see each pixel minus the mean of those within this reach."""
     vgg: VggName = "timm/vgg19.tv_in1k"
     vgg_pretrained: bool = True
     """Without this, VGG has fixed random weights and nothing is downloaded."""
@@ -167,8 +169,8 @@ class FdganTrainer(Trainer):
         )
         self.discriminators = nn.ModuleDict(
             {
-                "clean": networks.PatchDiscriminator(3, *patch_options),
-                "texture": networks.PatchDiscriminator(1, *patch_options),
+                "clean": networks.PatchDiscriminator(3, *patch_options, settings.discriminator_reach),
+                "texture": networks.PatchDiscriminator(1, *patch_options, settings.discriminator_reach),
                 "spectral": spectral(settings.patch, settings.detach_spectral),
             }
         )

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Self
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from denoise_lib.data.pools import Batches, Pool, Unpaired
+from denoise_lib.data.pools import Batches, Pool, Unpaired, Window
 from denoise_lib.data.tasks import Task
 from denoise_lib.estimation.controls import flat_patch_noise, measured_noise, white_noise
 from denoise_lib.estimation.likelihood import STEPS
@@ -17,7 +17,7 @@ from denoise_lib.estimation.noise_model import NoiseModel
 from denoise_lib.methods.synthesis import Draw, Synthesised, calmed
 from denoise_lib.methods.training import trained_briefly
 from denoise_lib.methods.unet import Fast
-from denoise_lib.models.model import Window, load_blind, weights_checksum
+from denoise_lib.models.model import load_blind, weights_checksum
 from denoise_lib.settings import derive_seed, one_of
 
 NOISE_MODELS = {

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import Annotated
 
-from denoise_lib.data.mixture import GRAINY, HARDER
+from pydantic import Field, NonNegativeFloat
+
+from denoise_lib.data.mixture import HARDER, Mixture
+from denoise_lib.data.pools import Pool
 from denoise_lib.methods.pairs import OnPairs
 from denoise_lib.models.model import load, shipped_models, weights_checksum
 from denoise_lib.settings import one_of
@@ -16,8 +19,10 @@ class Stage(OnPairs):
     """A shipped earlier stage to go on from."""
     harder: bool = False
     """Whether the mixture also has the `HARDER` kinds of example."""
-    grainy: bool = False
-    """Whether it also has the `GRAINY` kind."""
+    shares: dict[str, NonNegativeFloat] = {}
+    """By the name of a method of `Mixture`, shares that replace the usual ones or add a kind."""
+    calm_areas: float = Field(default=0, ge=0, le=1)
+    """The share of the examples that get a blown highlight, a mask or a caption."""
 
     def checksums(self) -> list[str]:
         return super().checksums() + ([weights_checksum(self.start)] if self.start else [])
@@ -26,9 +31,9 @@ class Stage(OnPairs):
     def inherited_seconds(self) -> float:
         return training_seconds(self.start) if self.start else 0
 
-    def shares(self, usual: Mapping[str, float]) -> dict[str, float]:
-        """How often each kind of example is drawn."""
-        return {**usual, **(HARDER if self.harder else {}), **(GRAINY if self.grainy else {})}
+    def mixture(self, photographs: Mapping[Pool, float], phone: Pool | None, usual: Mapping[str, float]) -> Mixture:
+        shares = {**usual, **(HARDER if self.harder else {}), **self.shares}
+        return Mixture(photographs, phone, shares, self.calm_areas)
 
 
 def training_seconds(model: str) -> float:

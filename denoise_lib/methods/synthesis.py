@@ -7,9 +7,8 @@ import torch
 from skimage.restoration import denoise_tv_chambolle
 from torch import Tensor
 
-from denoise_lib.data.pools import Batch, Pool, as_batch, random_gains
+from denoise_lib.data.pools import Batch, Pool, Window, as_batch, random_gains
 from denoise_lib.filters import binomial_blur
-from denoise_lib.models.model import Window
 
 Draw = Callable[[Tensor], Tensor]
 """Clean crops in, noisy copies out."""

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from denoise_lib import spectrum
+from denoise_lib.filters import box_mean
 from denoise_lib.models.layers import conv3
 
 
@@ -138,18 +139,21 @@ class PatchDiscriminator(nn.Module):
     """A 70x70 PatchGAN with spectral normalisation: D_C on colour, D_T on grey.
 
     Spectral normalisation bounds its slope, so it responds weakly to faint noise. It sees `gain` * (image - `centre`).
+    With a `reach` above 0, the mean of the pixels within that reach takes the place of `centre`. Only fine detail is
+    then left, so it cannot tell two small pools apart by their colours.
     """
 
-    def __init__(self, channels: int, width: int = 64, centre: float = 0, gain: float = 1) -> None:
+    def __init__(self, channels: int, width: int = 64, centre: float = 0, gain: float = 1, reach: int = 0) -> None:
         super().__init__()
-        self.centre, self.gain = centre, gain
+        self.centre, self.gain, self.reach = centre, gain, reach
         self.layers = nn.Sequential()
         for outputs, stride in ((width, 2), (2 * width, 2), (4 * width, 2), (8 * width, 1), (1, 1)):
             self.layers.extend([NormalisedConv(channels, outputs, stride), nn.LeakyReLU(0.2)])
             channels = outputs
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.layers(self.gain * (images - self.centre))
+        centre = box_mean(images, self.reach) if self.reach else self.centre
+        return self.layers(self.gain * (images - centre))
 
 
 def random_grey_weights(device: torch.device) -> Tensor:

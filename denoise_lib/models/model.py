@@ -12,7 +12,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from denoise_lib.data.pools import in_window
+from denoise_lib.data.pools import Window, in_window
 from denoise_lib.errors import StudyError, unknown
 from denoise_lib.files import PACKAGE, write_atomically
 from denoise_lib.models import baselines, blind, ladder
@@ -42,7 +42,6 @@ NETWORKS: dict[str, Callable[..., nn.Module]] = {
 
 Denoiser = Callable[[Tensor], Tensor]
 """The contract of every method, classical or learned: (B, C, H, W) floats in [0, 1] in, the same out."""
-Window = tuple[float, float]
 
 
 def through_window(denoiser: Denoiser, images: Tensor, window: Window | None) -> Tensor:

@@ -9,6 +9,9 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from denoise_lib.files import PACKAGE
 from denoise_lib.identity import Description, edited_since_import, is_installed, running_code
 from denoise_lib.runs.run import Run
@@ -49,6 +52,11 @@ def _token(value: Any, edited: bool) -> Any:
         return hash(value.__code__) if edited else value.__qualname__
     if isinstance(value, int | float | str):
         return value
+    if isinstance(value, Tensor):
+        # Six digits, since processors differ in the last bits. The ramp makes the order of the values count too.
+        values = value.detach().cpu().double().flatten()
+        ramp = torch.linspace(1, 2, len(values), dtype=torch.double)
+        return [list(value.shape), f"{values @ ramp:.6g}", f"{values.norm():.6g}"]
     if isinstance(value, dict):
         return [[str(key), _token(each, edited)] for key, each in value.items()]
     if isinstance(value, list | tuple):

@@ -29,14 +29,14 @@ RESCORED_IMAGES = 8
 
 def tasks(study: Study) -> dict[str, Task]:
     """Those of the paper's tasks that the profile has, by the noise's name in `published.csv`."""
-    gaussian = {f"gaussian{level}": study.task("gaussian", level) for level in (15, 25, 50)}
+    gaussian = {f"gaussian{level}": study.task("gaussian", level) for level in study.levels}
     real = {name: task for name in ("ct", "real") for task in study.tasks(name)}
     return gaussian | real | {task.noise_label: task for task in study.tasks("structured", "poisson")}
 
 
 def _dncnn(study: Study, task: Task) -> Run:
     """At full size DnCNN trains for days, so the one run also takes the scores that `rescored` needs."""
-    run = study.baseline("DnCNN", task)
+    run = study.rival("DnCNN", task)
     return run.model_copy(update={"further": not run.method.scaled_down})
 
 
@@ -47,12 +47,12 @@ def contenders(study: Study, task: Task) -> dict[str, Run]:
     if study.trains("bm3d"):
         runs += [study.bm3d(task)] if kind == "gaussian" else [study.bm3d(task), study.bm3d(task, spectrum=True)]
     for name in TRAINED_BASELINES.get(kind, TRAINED_BASELINES["other"]):
-        runs.append(_dncnn(study, task) if name == "DnCNN" else study.baseline(name, task))
+        runs.append(_dncnn(study, task) if name == "DnCNN" else study.rival(name, task))
     runs.append(study.deep_image_prior(task))
     runs.append(study.fdgan(task, budget="fdgan" if task == study.task("gaussian") else "table"))
     if task == study.task("real"):
         runs.append(study.autoencoder(task))
-    by_title = {run.method.title: run for run in runs}
+    by_title = {run.method.title: run for run in runs if run.method.family not in study.left_out}
     return by_title | study.references(task) | {"Spectral matching": study.spectral(task)}
 
 

@@ -254,6 +254,6 @@ def from_study(study: Study) -> list[Finding]:
     """Every claim, judged on a study's runs. Any that is not finished is done first."""
     tasks = benchmark.tasks(study)
     results = benchmark.by_task(study.records(benchmark.compared(study, tasks)))
-    ablated, losses = study.records(variants.runs(study, tasks["gaussian50"])), study.records(loss_runs(study))
+    ablated, losses = study.records(variants.runs(study, study.task("gaussian", 50))), study.records(loss_runs(study))
     from_released = study.committed(variants.at_full_size()) if study.profile == "cpu" else {}
     return judge(Records(tasks, results, ablated, losses, study.steps is not None, from_released))

@@ -38,6 +38,8 @@ BASELINES: dict[str, type[Trained]] = {
     "LIR": Lir,
 }
 SEARCHED_RATES = (1e-3, 3e-3, 1e-2, 3e-2)
+SEARCH_STEPS = {"usual": 312, "Noise2Void": 625}
+"""A few seconds for each rate. Noise2Void learns from few pixels of each crop, so it gets twice as many."""
 
 
 class _Parameters(Settings):
@@ -76,6 +78,7 @@ class RunMaker:
         given = _Parameters(profile=profile, size=size, seed=seed, n_seeds=n_seeds, steps=steps)
         self._profile, self._sizes = PROFILES[given.profile], SIZES[given.size]
         self.profile, self.size, self.seed, self.steps = given.profile, given.size, given.seed, given.steps
+        self.levels, self.left_out = self._profile.levels, self._profile.left_out
         self._n_seeds = given.n_seeds
         self.seeds = range(given.seed, given.seed + (given.n_seeds or self._profile.seeds))
 
@@ -192,17 +195,19 @@ class RunMaker:
         told = {"sigma": task.noise.sigma} if task.noise and "sigma" in method.model_fields else {}
         return self._trained(method, task, seed, self._size(method.name), ct_window(task), told, settings)
 
+    def rival(self, name: str, task: Task, seed: int | None = None, **settings: Any) -> Run:
+        """A baseline as FDGAN's tables have it. One that learns from pairs gets those of the noisy pool alone."""
+        return self.baseline(name, task, seed, **{"noisy_half": BASELINES[name].paired or None} | settings)
+
     def rate_search(self) -> dict[tuple[str, float], Run]:
-        """Each baseline at each rate, for an eighth of its steps, scored on validation images. Only `cpu` searches."""
+        """Each rival at each rate, trained briefly and scored on validation images. Only `cpu` searches."""
         runs = {}
         for name, method in BASELINES.items():
             if task := self._profile.tuning.get("ct" if method is baselines.RedCnn else "photograph"):
-                whole = self._size(method.name).get("steps", method.model_fields["steps"].default)
-                steps = self.steps or whole // 8
+                steps = self.steps or SEARCH_STEPS.get(name, SEARCH_STEPS["usual"])
                 for rate in SEARCHED_RATES:
-                    runs[name, rate] = self.baseline(name, task, 0, lr=rate, steps=steps).model_copy(
-                        update={"subset": 4}
-                    )
+                    run = self.rival(name, task, 0, lr=rate, steps=steps)
+                    runs[name, rate] = run.model_copy(update={"subset": 4})
         return runs
 
     def _slow(self, task: Task, method: Fixed) -> Run:

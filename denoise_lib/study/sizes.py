@@ -12,7 +12,7 @@ def _shortened(budget: str, seconds_per_step: float | None = None, **settings: f
 
 
 # In so few steps the discriminators learn little, and the cycle holds the denoiser near its input. So this leans on
-# total variation, as `quick` does. Without VGG, nothing has to be downloaded.
+# total variation. Without VGG, nothing has to be downloaded.
 BRIEF_FDGAN = {
     "w_clean": 0.02,
     "w_texture": 0.05,

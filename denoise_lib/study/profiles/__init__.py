@@ -5,7 +5,7 @@ The values are in `quick.toml`, `cpu.toml` and `paper.toml` beside this file.
 
 import os
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,10 @@ class Profile:
     sizes: dict[str, Size]
     seeds: int = 3
     """How often the ablations and the experiments on losses and controls are repeated."""
+    levels: Sequence[int] = (15, 25, 50)
+    """The levels of Gaussian noise in notebook 06's first table."""
+    left_out: Sequence[str] = ()
+    """The rivals that notebook 06's tables do without."""
     subsets: dict[str, int] = field(default_factory=dict)
     """By data set, how many test images BM3D and Deep Image Prior denoise. Elsewhere they take all."""
     tuning: dict[str, Task] = field(default_factory=dict)
@@ -65,8 +69,6 @@ def _read(name: str) -> Profile:
 
 
 PROFILES = {name: _read(name) for name in ("quick", "cpu", "paper")}
-QUICK_FDGAN = {name: value for name, value in PROFILES["quick"].sizes["fdgan"].settings.items() if name[:2] == "w_"}
-"""The weights of FDGAN's losses that suit a few images."""
 
 
 def at_rate(method: type[Method], settings: Mapping[str, Any], lr: float | str) -> dict[str, Any]:
