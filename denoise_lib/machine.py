@@ -130,7 +130,8 @@ _load = Load()
 def _keep_freed_memory() -> None:
     """Linux's allocator gives freed memory back to the system, and mapping it again takes a sixth of denoising's time.
 
-    It keeps twice the largest block that it has seen freed, up to a block of 32 MiB (mallopt(3)). So free one.
+    It keeps twice the largest block that it has seen freed, up to a block of 32 MiB (mallopt(3)). So such a block is
+    made and freed here.
     """
     torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 

@@ -76,7 +76,8 @@ PINNED = {
 @EACH
 def test_it_resumes_exactly_loads_again_and_is_pinned(name, study, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "HISTORY_ROWS", 2)
-    run = study.baseline(name, study.task("gaussian"), steps=4, width=4, lr=1e-2).model_copy(update={"subset": 2})
+    size = {"width": 4, "depth": {"DnCNN": 8, "FFDNet": 6, "RedNet-30": 5}.get(name)}
+    run = study.baseline(name, study.task("gaussian"), steps=4, lr=1e-2, **size).model_copy(update={"subset": 2})
     unbroken = replace(study.store, out=tmp_path / "unbroken")
     record = unbroken.get(run, "quick")
     interrupt(study.store, run, monkeypatch, at=2)
@@ -85,6 +86,15 @@ def test_it_resumes_exactly_loads_again_and_is_pinned(name, study, tmp_path, mon
     assert score(load(unbroken.model_path(run)), run.task.pairs()).psnr == record.scores.psnr
     losses = sum(value for key, value in record.history[-1].items() if key not in ("step", "validation_psnr"))
     assert losses == pytest.approx(PINNED[name], rel=5e-3)
+
+
+@pytest.mark.parametrize("name", ["DnCNN", "Noise2Noise"])
+def test_a_paired_rival_gets_the_pairs_of_the_noisy_pool_alone(name, study):
+    task = study.task("gaussian")
+    for make, items in ((study.rival, task.splits.noisy), (study.baseline, task.splits.paired)):
+        batches = make(name, task).method.batches(task, CPU, 0)
+        pool = getattr(batches, "pairs", batches).pool
+        assert all(torch.allclose(image, item.clean.load()) for image, item in zip(pool, items, strict=True))
 
 
 def test_blind_spots_hide_one_value_in_each_square_behind_a_neighbour():

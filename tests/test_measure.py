@@ -98,6 +98,8 @@ def test_an_area_without_noise_does_not_hide_the_noise_elsewhere(name, cover):
 def test_letters_on_a_level_ground_rule_out_strong_noise_but_not_weak():
     page = Image.new("L", (256, 256), 190)
     ImageDraw.Draw(page).text((0, 0), 20 * "Certain templates developed for a screen\n", 0, font_size=13)
+    page.paste(255, (0, 0, 256, 5))
+    page.paste(255, (0, 120, 256, 126))
     image = torch.from_numpy(np.array(page))[None].float()
     patches = evidence.usable_patches([image], 64)
 
@@ -107,7 +109,10 @@ def test_letters_on_a_level_ground_rule_out_strong_noise_but_not_weak():
 
     assert is_ruled_out(12.0, patches) and not is_ruled_out(2.0, patches)
     assert not is_ruled_out(12.0, (patches + 12 * torch.randn(patches.shape)).round())
-    assert not is_ruled_out(12.0, patches + 65)  # the ground is now white, and may be clipped
+    assert not is_ruled_out(12.0, (patches + 65).clamp(max=255))  # the ground may be clipped
+    enlarged = (100 + 12 * torch.randn(20, 1, 8, 8)).round().repeat_interleave(4, 2).repeat_interleave(4, 3)
+    assert not is_ruled_out(12.0, enlarged)
+    assert not is_ruled_out(30.0, 5 + 60 * torch.poisson(torch.full((20, 1, 32, 32), 0.2)))
 
 
 def test_stripes_are_a_line_across_them():

@@ -3,8 +3,9 @@
 import pytest
 import torch
 
+from denoise_lib.data.calm_areas import with_calm_area
 from denoise_lib.data.chance import counts
-from denoise_lib.data.mixture import EVERYTHING, SYNTHETIC, Mixture
+from denoise_lib.data.mixture import EVERYTHING, KINDS, SYNTHETIC, Mixture
 from denoise_lib.data.pools import Pool
 from denoise_lib.data.sources import Bundled
 from tests.helpers import CPU
@@ -13,12 +14,21 @@ SCENE = Bundled("coffee").load()
 PHOTOGRAPHS, PAIRS = {Pool([SCENE], CPU): 1}, Pool([torch.cat([SCENE.roll(1, 2), SCENE])], CPU)
 
 
-@pytest.mark.parametrize("kind", EVERYTHING)
+@pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_gives_finite_pairs_and_only_clean_ones_are_equal(kind):
     for _ in range(20):
         noisy, clean = Mixture(PHOTOGRAPHS, PAIRS, {kind: 1}).example(32)
         assert noisy.shape == clean.shape and noisy.shape in ((1, 32, 32), (3, 32, 32))
-        assert noisy.isfinite().all() and clean.isfinite().all() and torch.equal(noisy, clean) == (kind == "clean")
+        assert noisy.isfinite().all() and clean.isfinite().all()
+        assert torch.equal(noisy, clean) == (kind in ("clean", "collage"))
+
+
+def test_a_calm_area_takes_the_noise_from_part_of_an_image_and_adds_none():
+    clean = SCENE[:, :96, :96]
+    pair = torch.stack([clean + 0.05 * torch.randn(clean.shape).sign(), clean])
+    noises = torch.stack([torch.sub(*with_calm_area(pair)).abs() for _ in range(60)])
+    calm_shares = (noises < 0.005).float().mean((1, 2, 3))
+    assert noises.max() < 0.0501 and 0.05 < calm_shares.median() < 0.5
 
 
 def test_few_photons_have_their_originals_mean():

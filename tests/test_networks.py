@@ -33,6 +33,14 @@ def test_patch_discriminator_scores_14_by_14_patches():
     assert PatchDiscriminator(3, width=2)(torch.rand(1, 3, 128, 128)).shape == (1, 1, 14, 14)
 
 
+def test_with_a_reach_the_patch_discriminator_is_blind_to_a_tint():
+    images = torch.rand(1, 3, 32, 32)
+    both = torch.cat([images, images + torch.tensor([0.3, 0, -0.2]).view(3, 1, 1)])
+    for reach in (0, 3):
+        plain, tinted = PatchDiscriminator(3, width=2, gain=10, reach=reach)(both)
+        assert torch.allclose(plain, tinted, atol=1e-5) == bool(reach)
+
+
 def test_normalised_conv_divides_by_the_largest_singular_value():
     layer, images = NormalisedConv(3, 5, stride=2).double(), torch.rand(2, 3, 8, 8).double()
     for _ in range(500):

@@ -27,7 +27,7 @@ def test_retraining_gives_the_committed_record(method, request, monkeypatch):
     runs = {
         "autoencoder": study.autoencoder(study.task("real"), budget="loss_study", loss="l1"),
         "fdgan": study.fdgan(study.task("gaussian")),
-    } | {name: study.baseline(name, study.task("gaussian")) for name in BASELINES}
+    } | {name: study.rival(name, study.task("gaussian")) for name in BASELINES}
     committed, _ = study.store.find(runs[method])
     threads = torch.get_num_threads()
     request.addfinalizer(lambda: torch.set_num_threads(threads))

@@ -134,7 +134,7 @@ from pathlib import Path
 from denoise_lib import Study
 from denoise_lib.runs.store import Store
 study, store = Study("cpu"), Store(Path("out"), committed=Path({str(ROOT / "results")!r}))
-print(*(bool(store.find(study.baseline("RedNet-30", study.task(kind)))) for kind in ("gaussian", "poisson")))
+print(*(bool(store.find(study.rival("RedNet-30", study.task(kind)))) for kind in ("gaussian", "poisson")))
 """
     done = shell(sys.executable, "-c", script, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)})
     assert done.stdout.split() == ["True", "False"], done.stderr

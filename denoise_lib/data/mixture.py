@@ -54,6 +54,7 @@ SYNTHETIC = {
 """The same for the estimator. It sees no real pair, and many more clean images, in which it must find nothing."""
 HARDER = {"compressed": 0.15, "scanner": 0.05}
 """Two kinds that later stages of training add to either. In them, a calm area says little about the noise elsewhere."""
+KINDS = (*EVERYTHING, *HARDER, "grey_grain", "collage")
 
 
 def _jpeg(image: Tensor, quality: int = 0) -> Tensor:

@@ -4,27 +4,28 @@ import torch
 from torch import Tensor
 
 from denoise_lib.estimation.measurement import Measurement
+from denoise_lib.filters import three_by_three
 
 MOST_LEVEL = 0.05
-"""Noise of several steps leaves next to no 3x3 square exactly level. A patch with more than this share has none."""
+"""Noise of several steps leaves next to no 3x3 square exactly level, and certainly less than this share of them."""
 SEVERAL_STEPS = 5
 """Weaker noise than this, in steps between an image's values, may have been levelled by rounding or by JPEG."""
 
 
 def is_too_level(noise: Measurement, patches: Tensor) -> bool:
-    """Whether most patches have more exactly level squares than the noise would leave, as between letters on a screen.
+    """Whether most patches have a ground of one exact value, as between letters, which the noise would have broken up.
 
-    Clipping levels an area too, so squares at black or white never count.
+    Clipping and counts of zero give such a ground too, so the lowest and the highest common value never count.
     """
     if not noise.sigma:
         return False
-    green = patches[:, patches.shape[1] // 2]
-    across, down = green.diff(dim=2).abs_(), green.diff(dim=1).abs_()
-    along_rows = across[..., :-1] + across[..., 1:]
-    departure = along_rows[:, :-2] + along_rows[:, 1:-1] + along_rows[:, 2:] + (down[:, :-1] + down[:, 1:])[..., 1:-1]
-    middle = green[:, 1:-1, 1:-1]
-    is_level = (departure == 0) & (middle > noise.black) & (middle < noise.white)
-    if is_level.float().mean((1, 2)).median() <= MOST_LEVEL:
+    plane = patches[:, patches.shape[1] // 2]  # one channel is enough: green, where there is colour
+    sample = plane[:, ::4, ::4].flatten(1)
+    ground = sample.mode().values
+    is_between = (ground > sample.quantile(0.01)) & (ground < sample.quantile(0.99))
+    is_ground = (plane == ground[:, None, None]).float()
+    level_share = (three_by_three(is_ground[None], (1, 1))[0] == 9).float().mean((1, 2))
+    if (is_between * level_share).median() <= MOST_LEVEL:
         return False
     # A drawing in a few colours has only large steps, which say nothing about rounding.
     step = min(patches.unique().diff().min().item(), (noise.white - noise.black) / 100)

@@ -107,8 +107,9 @@ class Estimator(nn.Module):
     def measure(self, planes: Sequence[Tensor]) -> Measurement:
         """The noise that (C, H, W) planes share. C is 1 or 3, and NaN is not looked at.
 
-        Where what is found could be a texture, it counts as one if it is lopsided. Otherwise several handfuls of the
-        patches are looked at again. If one of them gives far less, that is taken: removing too little does less harm.
+        An exactly level ground rules out strong noise. Where what is found could be a texture, it counts as one if it
+        is lopsided. Otherwise several handfuls of the patches are looked at again. If one of them gives far less, that
+        is taken: removing too little does less harm.
         """
         patches, black, white = _seen(planes, patches_for(planes))
         noise = self._read(patches, black, white)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat
 
-from denoise_lib.data.mixture import HARDER, Mixture
+from denoise_lib.data.mixture import HARDER, KINDS, Mixture
 from denoise_lib.data.pools import Pool
 from denoise_lib.methods.pairs import OnPairs
 from denoise_lib.models.model import load, shipped_models, weights_checksum
@@ -19,8 +19,8 @@ class Stage(OnPairs):
     """A shipped earlier stage to go on from."""
     harder: bool = False
     """Whether the mixture also has the `HARDER` kinds of example."""
-    shares: dict[str, NonNegativeFloat] = {}
-    """By the name of a method of `Mixture`, shares that replace the usual ones or add a kind."""
+    shares: dict[Annotated[str, one_of("kind", KINDS)], NonNegativeFloat] = {}
+    """Shares that replace the usual ones, or add a kind of example. All are then divided by their sum."""
     calm_areas: float = Field(default=0, ge=0, le=1)
     """The share of the examples that get a blown highlight, a mask or a caption."""
 

@@ -71,8 +71,8 @@ def _published(table: str, method: str, metric: str, noise: str | None = None) -
     return figures[is_wanted & (figures.noise == noise) if noise else is_wanted][f"published_{metric}"].item()
 
 
-def _level(task: Task | None, noise: str) -> str:
-    return f"sigma {task.noise.sigma:g}" if task and task.noise else noise
+def _level(noise: str) -> str:
+    return noise.replace("gaussian", "sigma ")
 
 
 def _contest(claim: Contest, noise: str, rival: str, records: Records) -> Comparison:
@@ -82,7 +82,7 @@ def _contest(claim: Contest, noise: str, rival: str, records: Records) -> Compar
     gap = _published(claim.table, claim.method, metric, noise) - published_score
     method = {each.weights: each for each in results.values() if each.family == claim.method}
     forms = {title: each for title, each in results.items() if each.family == rival}
-    name = f"{rival} at {_level(task, noise)}" if len(claim.noises) > 1 else rival
+    name = f"{rival} at {_level(noise)}" if len(claim.noises) > 1 else rival
     not_run = Comparison(name, gap, None, flaw=NOT_RUN, decimals=tables.DECIMALS[metric])
     if not (task and forms and "trained" in method):
         return not_run
@@ -191,7 +191,7 @@ def _reproduced(claim: Reproduction, records: Records) -> Iterator[Row]:
     for metric, allowance in ALLOWANCE.items():
         for noise in claim.noises:
             digits, paper = tables.DECIMALS[metric], _published(claim.table, claim.method, metric, noise)
-            name = _level(records.tasks.get(noise), noise)
+            name = _level(noise)
             row = Row(name, f"{paper:.{digits}f} {UNITS[metric]}", "none", "", "none", "not tested", NOT_RUN)
             for record in records.results.get(noise, {}).values():
                 if record.family == claim.method and record.weights == "released":
@@ -250,9 +250,9 @@ def summary(findings: Sequence[Finding]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Claim", "Published", "Our runs", "Released weights", "Verdict", "Note"])
 
 
-def from_study(study: Study) -> list[Finding]:
-    """Every claim, judged on a study's runs. Any that is not finished is done first."""
-    tasks = benchmark.tasks(study)
+def from_study(study: Study, tasks: Mapping[str, Task] | None = None) -> list[Finding]:
+    """Every claim, judged on a study's runs on `tasks`, or on the usual ones. Any unfinished run is done first."""
+    tasks = tasks or benchmark.tasks(study)
     results = benchmark.by_task(study.records(benchmark.compared(study, tasks)))
     ablated, losses = study.records(variants.runs(study, study.task("gaussian", 50))), study.records(loss_runs(study))
     from_released = study.committed(variants.at_full_size()) if study.profile == "cpu" else {}

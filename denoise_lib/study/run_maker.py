@@ -38,8 +38,8 @@ BASELINES: dict[str, type[Trained]] = {
     "LIR": Lir,
 }
 SEARCHED_RATES = (1e-3, 3e-3, 1e-2, 3e-2)
-SEARCH_STEPS = {"usual": 312, "Noise2Void": 625}
-"""A few seconds for each rate. Noise2Void learns from few pixels of each crop, so it gets twice as many."""
+SEARCH_STEPS = dict.fromkeys(BASELINES, 312) | {"Noise2Void": 625}
+"""About ten seconds for each rate. Noise2Void learns from few pixels of each crop, so it gets twice as many."""
 
 
 class _Parameters(Settings):
@@ -197,14 +197,16 @@ class RunMaker:
 
     def rival(self, name: str, task: Task, seed: int | None = None, **settings: Any) -> Run:
         """A baseline as FDGAN's tables have it. One that learns from pairs gets those of the noisy pool alone."""
-        return self.baseline(name, task, seed, **{"noisy_half": BASELINES[name].paired or None} | settings)
+        if name in BASELINES and BASELINES[name].paired:
+            settings = {"noisy_half": True} | settings
+        return self.baseline(name, task, seed, **settings)
 
     def rate_search(self) -> dict[tuple[str, float], Run]:
         """Each rival at each rate, trained briefly and scored on validation images. Only `cpu` searches."""
         runs = {}
         for name, method in BASELINES.items():
             if task := self._profile.tuning.get("ct" if method is baselines.RedCnn else "photograph"):
-                steps = self.steps or SEARCH_STEPS.get(name, SEARCH_STEPS["usual"])
+                steps = self.steps or SEARCH_STEPS[name]
                 for rate in SEARCHED_RATES:
                     run = self.rival(name, task, 0, lr=rate, steps=steps)
                     runs[name, rate] = run.model_copy(update={"subset": 4})
