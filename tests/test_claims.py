@@ -234,8 +234,9 @@ def test_each_baselines_rate_is_the_best_of_its_search(committed):
     study = Study("cpu")
     for name in BASELINES:
         assert {committed[name, rate].dataset for rate in SEARCHED_RATES} <= {"cbsd_tuning", "ct_tuning"}
-        best = max(SEARCHED_RATES, key=lambda rate, name=name: committed[name, rate].psnr)
-        assert study.baseline(name, study.task("gaussian")).method.lr == best
+        *_, second, best = sorted(SEARCHED_RATES, key=lambda rate, name=name: committed[name, rate].psnr)
+        # A full run of RedNet-30 diverges at its best rate.
+        assert study.baseline(name, study.task("gaussian")).method.lr == (second if name == "RedNet-30" else best)
 
 
 def test_the_baselines_keep_their_floors(committed):

@@ -1,6 +1,6 @@
 """The fast U-Net and how it is trained. Spectral matching and its controls differ only in their batches."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from denoise_lib.data.pools import Batch
 from denoise_lib.losses.custom import LossName, loss_named
 from denoise_lib.methods.base import Schedule
-from denoise_lib.methods.pairs import Forward, OnPairs
+from denoise_lib.methods.pairs import Forward
+from denoise_lib.methods.stages import Continued
 from denoise_lib.metrics import unchecked_psnr
-from denoise_lib.models.model import load, shipped_models, weights_checksum
-from denoise_lib.settings import one_of
+from denoise_lib.models.model import load
 
 
-class Fast(OnPairs):
+class Fast(Continued):
     """`start` names a shipped model of the same widths to go on from. Muon trains the hidden kernels, Adam the rest."""
 
     validate_every: ClassVar[int] = 5
@@ -35,20 +35,12 @@ class Fast(OnPairs):
     bottom: NonNegativeInt = 96
     centre: float = 0.5
     gain: PositiveFloat = 4
-    start: Annotated[str, one_of("model", shipped_models())] | None = None
 
     @property
     def architecture(self) -> dict[str, Any]:
         return {"network": "unet", "blur": False} | self.model_dump(
             include={"width", "deep", "bottom", "centre", "gain"}
         )
-
-    def checksums(self) -> list[str]:
-        return super().checksums() + ([weights_checksum(self.start)] if self.start else [])
-
-    @property
-    def inherited_seconds(self) -> float:
-        return float(load(self.start).config["train_seconds"]) if self.start else 0
 
     def network(self) -> nn.Module:
         network = super().network()
