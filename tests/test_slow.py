@@ -11,7 +11,7 @@ import torch
 from denoise_lib import Study
 from denoise_lib.runs.record import Provenance
 from denoise_lib.runs.store import Store
-from denoise_lib.study.study import BASELINES
+from denoise_lib.study import benchmark
 from tests.helpers import CPU, same_weights, wait_for
 from tests.test_runs import start, tiny
 
@@ -24,10 +24,11 @@ pytestmark = pytest.mark.slow
 )
 def test_retraining_gives_the_committed_record(method, request, monkeypatch):
     study = Study("cpu")
+    rivals = benchmark.contenders(study, study.task("gaussian"))
     runs = {
         "autoencoder": study.autoencoder(study.task("real"), budget="loss_study", loss="l1"),
         "fdgan": study.fdgan(study.task("gaussian")),
-    } | {name: study.rival(name, study.task("gaussian")) for name in BASELINES}
+    } | {run.method.family: run for title, run in rivals.items() if title.endswith("-small")}
     committed, _ = study.store.find(runs[method])
     threads = torch.get_num_threads()
     request.addfinalizer(lambda: torch.set_num_threads(threads))

@@ -35,9 +35,8 @@ def tasks(study: Study) -> dict[str, Task]:
 
 
 def _dncnn(study: Study, task: Task) -> Run:
-    """At full size DnCNN trains for days, so the one run also takes the scores that `rescored` needs."""
-    run = study.rival("DnCNN", task)
-    return run.model_copy(update={"further": not run.method.scaled_down})
+    """At sigma 25 its run also takes the scores that `rescored` needs, so that it is trained only once."""
+    return study.rival("DnCNN", task).model_copy(update={"further": task == study.task("gaussian")})
 
 
 def contenders(study: Study, task: Task) -> dict[str, Run]:
