@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter
 from denoise_lib import load, measure
 from denoise_lib.data.tasks import Task
 from denoise_lib.estimation import doubts, estimator, evidence
+from denoise_lib.estimation.channels import are_unrelated
 from denoise_lib.estimation.measurement import Measurement
 from denoise_lib.images import planes
 from denoise_lib.methods.estimator import Estimating
@@ -128,6 +129,12 @@ def test_the_brightness_curve_of_photon_noise_is_a_square_root():
 def test_each_unrelated_channel_gets_its_own_level():
     noise = measure(100 + white((128, 128, 3)) * [2, 30, 0])
     assert noise.levels.mean(1).tolist() == pytest.approx([2, 30, 0], rel=0.1)
+
+
+def test_a_cameras_noise_on_a_blank_wall_is_one_colour_picture():
+    blotches = gaussian_filter(white((256, 256, 3)), (1, 1, 0))
+    noisy = torch.from_numpy(40 + 5 * white((256, 256, 1), seed=1) + 6 * blotches / blotches.std()).permute(2, 0, 1)
+    assert not are_unrelated([noisy]) and are_unrelated([torch.from_numpy(blotches).permute(2, 0, 1)])
 
 
 def test_drawn_noise_is_measured_as_the_noise_that_it_was_drawn_from():

@@ -214,7 +214,7 @@ def test_every_shipped_model_is_in_the_catalogue_and_has_a_run(capsys):
         ("spectral-ct", 29.5),
         ("spectral-awgn50", 27.75),
         ("spectral-sidd", 38.6),
-        ("blind", 30.5),
+        ("blind", 30.75),
     ],
 )
 def test_shipped_models_keep_their_floors(name, floor):

@@ -11,7 +11,8 @@ PATCHES = 64
 MOST_UNEVEN = 4
 """How many times as rough as another one colour of a picture may be."""
 LEAST_CORRELATION = 0.25
-"""The colours of a picture have edges in the same places. Under strong noise that still shows at some coarse scale."""
+"""The colours of a picture have edges in the same places. Under strong noise that still shows at some coarse scale.
+Where a picture has no edges, a camera's own noise shows it at the finest."""
 
 
 def is_grey(images: Tensor) -> bool:
@@ -35,5 +36,5 @@ def are_unrelated(planes: Sequence[Tensor]) -> bool:
     roughness = _steps(patches).abs().mean(1)
     if roughness.max() > MOST_UNEVEN * roughness.min():
         return True
-    by_scale = (_steps(cell_means(patches, side)).corrcoef() for side in (2, 4, 8, 16))
+    by_scale = (_steps(cell_means(patches, side)).corrcoef() for side in (1, 2, 4, 8, 16))
     return all((each.sum() - 3) / 6 < LEAST_CORRELATION for each in by_scale)  # the mean of the three pairs
