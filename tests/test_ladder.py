@@ -44,7 +44,7 @@ def test_each_rung_knows_one_thing_more():
 
 def test_the_rungs_differ_in_nothing_but_what_they_are_told():
     runs = Study("cpu").ladder()
-    assert len({run.method.model_copy(update={"told": "level"}) for run in runs.values()}) == 1
+    assert len({run.method.model_dump_json(exclude={"told"}) for run in runs.values()}) == 1
     noises = []
     for told in ("nothing", "truth"):
         torch.manual_seed(0)
