@@ -12,7 +12,8 @@ from denoise_lib.methods.fdgan import Fdgan
 from denoise_lib.methods.training import Training
 from denoise_lib.models.fdgan import SolvedSpectralDiscriminator, spectral_features
 from denoise_lib.models.model import load
-from denoise_lib.study import variants
+from denoise_lib.runs.loop import optimise
+from denoise_lib.study import benchmark, variants
 from tests.helpers import CPU, TINY_FDGAN
 
 TINY = TINY_FDGAN | {"w_vgg": 0, "steps": 2, "history_rows": 1}
@@ -126,6 +127,26 @@ def test_with_small_patches_only_the_spectral_discriminator_sees_a_whole_crop(de
 def test_small_patches_need_the_solved_discriminator():
     with pytest.raises(StudyError, match="solve_spectral"):
         Fdgan(small_patch=32)
+    with pytest.raises(StudyError, match="small_patch"):
+        Fdgan(spectral_from=0.5)
+
+
+def test_a_late_spectral_discriminator_has_no_say_and_no_history_before_it_joins():
+    late = {"steps": 9, "history_rows": 3, "patch": 64, "small_patch": 24, "solve_spectral": True, "spectral_from": 0.5}
+    data = Study("quick").task("gaussian").unpaired(CPU)
+    light, heavy = (
+        optimise(Fdgan(**TINY | late | {"w_spectral": weight}), lambda: data, CPU)[1].history for weight in (1, 100)
+    )
+    assert ["d_spectral" in row for row in light] == [False, True, True]
+    assert light[0] == heavy[0] and light[2]["tv"] != heavy[2]["tv"]
+
+
+def test_every_fdgan_of_the_cpu_study_ends_with_a_solved_discriminator_on_the_papers_patches():
+    study = Study("cpu")
+    task = study.task("gaussian")
+    runs = [*benchmark.compared(study, benchmark.tasks(study)).values(), *study.controls(task).values()]
+    methods = [run.method for run in [*runs, *variants.runs(study, task).values()] if isinstance(run.method, Fdgan)]
+    assert {(each.solve_spectral, each.patch_at(each.steps - 1)) for each in methods} == {(True, 128)}
 
 
 def test_a_random_part_can_lie_anywhere_in_the_crop():

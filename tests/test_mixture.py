@@ -45,3 +45,8 @@ def test_the_shares_add_up_and_the_estimators_hold_no_real_pair():
 def test_counts_have_poissons_mean_and_variance(mean):
     drawn = counts(torch.full((100_000,), mean, dtype=torch.double))
     assert (drawn.mean().item(), drawn.var().item()) == pytest.approx((mean, mean), rel=0.05)
+
+
+def test_photons_from_an_even_scene_are_finite(monkeypatch):
+    monkeypatch.setattr(Mixture, "_scientific", lambda self, side: torch.full((1, side, side), 0.3).double())
+    assert all(Mixture(PHOTOGRAPHS, None, {"photons": 1}).example(24)[0].isfinite().all() for _ in range(100))

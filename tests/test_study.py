@@ -222,10 +222,9 @@ def test_shipped_models_keep_their_floors(name, floor):
 
 
 CORE_MINUTES = {"fdgan": 60, "autoencoder": 60, "spectral": 90, "blind": 360}
-OVER = {"spectral-awgn50": pytest.mark.xfail(reason="it took 5 seconds more", strict=True)}
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=OVER.get(name, ())) for name in CATALOGUE])
+@pytest.mark.parametrize("name", CATALOGUE)
 def test_shipped_models_keep_their_budgets(name):
     record = RECORDS[load(name).config["run"]]
     assert record.cost(record.train_seconds) <= 60 * CORE_MINUTES[name.split("-")[0]]

@@ -13,8 +13,7 @@ from denoise_lib.methods.fixed import Input, Shipped
 from denoise_lib.runs.record import Record
 from denoise_lib.runs.run import Run
 from denoise_lib.runs.store import Store
-from denoise_lib.study import comparisons, evidence, knowledge
-from denoise_lib.study.benchmark import contenders
+from denoise_lib.study import benchmark, comparisons, evidence, knowledge
 from denoise_lib.study.claims import SECTIONS, Claim
 from denoise_lib.study.evidence import Finding
 from denoise_lib.study.exports import markdown
@@ -42,7 +41,7 @@ def shipped_runs() -> dict[str, Run]:
 def headline() -> pd.DataFrame:
     tests = {("cbsd68", "gaussian25"): "CBSD68, sigma 25", ("sidd_blocks", "real"): "SIDD test blocks"}
     study, shown = Study("cpu"), ("Noisy input", "FDGAN", "Autoencoder", "Noise2Void", "Spectral matching")
-    every = (contenders(study, study.task(noise)) for noise in ("gaussian", "real"))
+    every = (benchmark.contenders(study, study.task(noise)) for noise in ("gaussian", "real"))
     runs = [
         run
         for each in every
@@ -146,7 +145,7 @@ def quoted_tables() -> dict[str, str]:
     }
     study = Study("cpu", n_seeds=None)
     study.store = Store(RESULTS, reuse_only=True)
-    findings = evidence.from_study(study)
+    findings = evidence.from_study(study, benchmark.tasks(study))
     tables |= {"headline": headline(), "scores": model_scores(), "catalogue": catalogue(), "claims": claims(findings)}
     tables["controls"] = controls(study)
     tables["ladder"] = knowledge.steps(study.records(study.ladder())).rename_axis("Noise").reset_index()

@@ -221,7 +221,8 @@ class Mixture:
             return light + noise, light
         # An 8-bit file. Its reference is the mean of many such shots, so a little clipping at black leaves no bias.
         scale = uniform(0.3, 1.3) / (light.max() + 2 * light.max().sqrt())
-        black = uniform(2, 4) * scale * noise[light <= light.mean()].std() * chance(0.7)
+        is_dark = light <= max(light.mean(), light.min())  # rounding can put an even scene's mean below all of it
+        black = uniform(2, 4) * scale * noise[is_dark].std() * chance(0.7)
         return stored(black + scale * (light + noise)), (black + scale * light).clamp(max=1)
 
     def few_photons(self, side: int) -> Example:

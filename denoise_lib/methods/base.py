@@ -160,6 +160,10 @@ class Trained(Method):
         """A training whose networks this one goes on from: its *trunk*. Runs with one trunk and one seed share it."""
         return None
 
+    def patch_at(self, step: int) -> int:
+        """The side of the crops at a step, counted from 0."""
+        return self.patch
+
     def network(self) -> nn.Module:
         """The denoiser's network, with the weights that training starts from."""
         return build(**self.architecture)

@@ -73,6 +73,8 @@ class Fdgan(Trained):
     """Whether the spectral discriminator is kept at its least-squares optimum, and not trained by descent."""
     small_patch: int | None = Field(default=None, ge=24, multiple_of=4)
     """With this, a solved spectral discriminator sees one whole crop, and all other terms a part of each, this wide."""
+    spectral_from: float = Field(default=0, ge=0, lt=1)
+    """With `small_patch`, the share of the steps that pass before that discriminator joins in."""
 
     trunk: "Fdgan | None" = None
     """An earlier training, of networks of the same sizes, that this run goes on from."""
@@ -134,6 +136,8 @@ class Fdgan(Trained):
             raise StudyError("No loss that reaches the denoiser has a weight above 0, so FDGAN cannot learn.")
         if self.small_patch and not self.solve_spectral:
             raise StudyError("Parameter 'small_patch' needs solve_spectral.")
+        if self.spectral_from and not self.small_patch:
+            raise StudyError("Parameter 'spectral_from' needs small_patch.")
         return self
 
     def miniature(self) -> Self:
@@ -141,6 +145,10 @@ class Fdgan(Trained):
 
     def earlier(self) -> Trained | None:
         return self.trunk
+
+    def patch_at(self, step: int) -> int:
+        is_early = step + 1 <= self.spectral_from * self.steps
+        return self.small_patch if self.small_patch and is_early else self.patch
 
     def files(self) -> list[Source]:
         vgg = [VggWeights(self.vgg)] if self.w_vgg and self.vgg_pretrained else []
@@ -276,7 +284,7 @@ class FdganTrainer(Trainer):
 
         self.discriminators.requires_grad_(False)
         terms = self.generator_losses(noisy, denoised, grey_weights)
-        if self.is_solving:
+        if self.is_solving and batch[0].shape[-1] == self.settings.patch:
             whole = (self.denoise(batch[0][:1]), batch[1][:1]) if small_patch else (denoised, clean)
             judged["d_spectral"], terms["spectral"] = self.solved_spectral(*whole)
         total = torch.stack([self.weights[name] * loss for name, loss in terms.items()]).sum()

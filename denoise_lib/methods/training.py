@@ -81,7 +81,7 @@ class Training:
         torch.manual_seed(derive_seed(self.seed, step + (trunk.steps if trunk else 0)))
         for group, rate in self.rates:
             group["lr"] = rate * rate_factor(method, step)
-        batch = data.batch(method.batch, method.patch, method.flip)
+        batch = data.batch(method.batch, method.patch_at(step), method.flip)
         if method.window:
             noisy, clean = batch
             batch = in_window(noisy, method.window), in_window(clean, method.window)

@@ -35,8 +35,8 @@ def work_clock(device: torch.device) -> float:
 
 
 def _read_losses(pending: list[dict[str, Tensor]], first_step: int) -> list[dict[str, float]]:
-    values = torch.stack([loss for losses in pending for loss in losses.values()]).view(len(pending), -1).tolist()
-    rows = [dict(zip(losses, row, strict=True)) for losses, row in zip(pending, values, strict=True)]
+    values = iter(torch.stack([loss for losses in pending for loss in losses.values()]).tolist())
+    rows = [{name: next(values) for name in losses} for losses in pending]
     for step, row in enumerate(rows, first_step + 1):
         for name, value in row.items():
             if not math.isfinite(value):
@@ -122,7 +122,7 @@ def optimise(
                     f"Training diverged: the gradient of {', '.join(losses)} is not finite at step {done}."
                 )
             if done in log_at:
-                row = {name: fmean(each[name] for each in unlogged) for name in losses}
+                row = {name: fmean(each[name] for each in unlogged if name in each) for name in losses}
                 if (len(history) + 1) % method.validate_every == 0 or done == method.steps:
                     row |= validate(training)
                 history, unlogged = [*history, {"step": done} | row], []

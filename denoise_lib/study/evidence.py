@@ -250,9 +250,8 @@ def summary(findings: Sequence[Finding]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Claim", "Published", "Our runs", "Released weights", "Verdict", "Note"])
 
 
-def from_study(study: Study, tasks: Mapping[str, Task] | None = None) -> list[Finding]:
-    """Every claim, judged on a study's runs on `tasks`, or on the usual ones. Any unfinished run is done first."""
-    tasks = tasks or benchmark.tasks(study)
+def from_study(study: Study, tasks: Mapping[str, Task]) -> list[Finding]:
+    """Every claim, judged on a study's runs on `tasks`. Any unfinished run is done first."""
     results = benchmark.by_task(study.records(benchmark.compared(study, tasks)))
     ablated, losses = study.records(variants.runs(study, study.task("gaussian", 50))), study.records(loss_runs(study))
     from_released = study.committed(variants.at_full_size()) if study.profile == "cpu" else {}

@@ -27,7 +27,7 @@ BRIEF = {
     "dncnn": _shortened("dncnn", steps=1000),
     "noise2void": _shortened("noise2void", steps=1200),
     **{name: _shortened(name, steps=1000) for name in ("ffdnet", "rednet", "redcnn", "noise2noise", "lir")},
-    **dict.fromkeys(("fdgan", "table"), _shortened("fdgan", 0.05, steps=700, batch=4, **BRIEF_FDGAN)),
+    **dict.fromkeys(("fdgan", "table"), _shortened("small_fdgan", 0.05, steps=700, batch=4, **BRIEF_FDGAN)),
     **dict.fromkeys(_SPECTRAL, _shortened("spectral", 0.08, steps=300, patch=48, patches=400)),
     "spectral ct": _shortened("spectral ct", steps=300, patches=400, first_round=0),
     "autoencoder": _shortened("autoencoder", steps=500),
