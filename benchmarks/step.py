@@ -58,7 +58,7 @@ def compare(settings: Fdgan, device: torch.device, rounds: int, calls: int) -> d
 def main() -> None:
     device = pick_device()
     # Random weights in VGG cost the same as ImageNet's, and need no download.
-    small = Fdgan(**PROFILES["cpu"].sizes["fdgan"].settings, vgg_pretrained=False)
+    small = Fdgan(**PROFILES["cpu"].sizes["small_fdgan"].settings, vgg_pretrained=False)
     # A CPU needs half a minute for the paper's batch of 16, and gains nothing from it.
     full = Fdgan(batch=16 if device.type == "cuda" else 2, vgg_pretrained=False)
     cases = [(full, 7, 10)] if device.type == "cuda" else [(small, 9, 10), (full, 5, 1)]

@@ -131,12 +131,20 @@ def test_small_patches_need_the_solved_discriminator():
         Fdgan(spectral_from=0.5)
 
 
-def test_a_late_spectral_discriminator_has_no_say_and_no_history_before_it_joins():
-    late = {"steps": 9, "history_rows": 3, "patch": 64, "small_patch": 24, "solve_spectral": True, "spectral_from": 0.5}
+def history_when_late(**settings):
+    late = {"steps": 9, "history_rows": 3, "small_patch": 24, "solve_spectral": True, "spectral_from": 0.5}
     data = Study("quick").task("gaussian").unpaired(CPU)
-    light, heavy = (
-        optimise(Fdgan(**TINY | late | {"w_spectral": weight}), lambda: data, CPU)[1].history for weight in (1, 100)
-    )
+    return optimise(Fdgan(**TINY | late | settings), lambda: data, CPU)[1].history
+
+
+def test_a_spectral_discriminator_that_is_the_only_term_does_not_wait():
+    others = {f"w_{name}": 0 for name in Fdgan().loss_weights if name != "spectral"}
+    assert all("spectral" in row for row in history_when_late(**others))
+
+
+@pytest.mark.parametrize("patch", [24, 64])
+def test_a_late_spectral_discriminator_has_no_say_and_no_history_before_it_joins(patch):
+    light, heavy = (history_when_late(patch=patch, w_spectral=weight) for weight in (1, 100))
     assert ["d_spectral" in row for row in light] == [False, True, True]
     assert light[0] == heavy[0] and light[2]["tv"] != heavy[2]["tv"]
 

@@ -150,6 +150,15 @@ def test_a_discriminator_that_is_at_chance_when_detached_tests_nothing(world, lo
     assert judged(replace(world, ablated=ablated), "spectral disc", {"base+spectral": 0.1}).deciding.verdict == verdict
 
 
+@pytest.mark.parametrize(("texture", "colour", "is_tested"), [(0.48, 0.2, False), (0.2, 0.2, True), (0.48, 0.48, True)])
+def test_a_texture_discriminator_that_has_not_learnt_tests_nothing(world, texture, colour, is_tested):
+    ablated = {
+        key: each.model_copy(update={"history": [{"step": each.steps, "d_texture": texture, "d_clean": colour}]})
+        for key, each in world.ablated.items()
+    }
+    assert (judged(replace(world, ablated=ablated), "texture disc").deciding.verdict != "not tested") == is_tested
+
+
 @pytest.mark.parametrize(
     ("profile", "cut_short", "verdict"),
     [("paper", False, "does not hold"), ("paper", True, "not at this scale"), ("cpu", False, "not at this scale")],

@@ -221,7 +221,7 @@ def test_shipped_models_keep_their_floors(name, floor):
     assert RECORDS[load(name).config["run"]].psnr >= floor
 
 
-CORE_MINUTES = {"fdgan": 60, "autoencoder": 60, "spectral": 90, "blind": 360}
+CORE_MINUTES = {"fdgan": 20, "autoencoder": 60, "spectral": 90, "blind": 360}
 
 
 @pytest.mark.parametrize("name", CATALOGUE)

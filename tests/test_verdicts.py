@@ -34,6 +34,7 @@ def lead(low, high):
         (lead(-0.2, 1.5), {"flaw": "weak"}, "not tested"),
         (lead(-3, -2), {"flaw": "weak"}, "not at this scale"),
         (lead(2, 3), {"flaw": "weak", "released": lead(-2, -1)}, "does not hold"),
+        (lead(-3, -2), {"flaw": "at chance", "is_idle": True}, "not tested"),
         (None, {}, "not tested"),
         (Difference(9.0, "1 seed", one_seed=UNKNOWN_VARIANCE), {}, "undecided"),
     ],

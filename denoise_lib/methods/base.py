@@ -110,6 +110,8 @@ class Trainer(ABC):
 
     networks: nn.ModuleDict
     optimisers: list[torch.optim.Optimizer]
+    steps_done: int = 0
+    """The loop sets this before each step."""
 
     @abstractmethod
     def step(self, batch: Any) -> dict[str, Tensor]:

@@ -146,9 +146,12 @@ class Fdgan(Trained):
     def earlier(self) -> Trained | None:
         return self.trunk
 
+    def spectral_waits(self, step: int) -> bool:
+        """Whether the spectral discriminator has yet to join in. As the only term, it cannot wait."""
+        return step + 1 <= self.spectral_from * self.steps and len(self.loss_weights) > 1
+
     def patch_at(self, step: int) -> int:
-        is_early = step + 1 <= self.spectral_from * self.steps
-        return self.small_patch if self.small_patch and is_early else self.patch
+        return self.small_patch if self.small_patch and self.spectral_waits(step) else self.patch
 
     def files(self) -> list[Source]:
         vgg = [VggWeights(self.vgg)] if self.w_vgg and self.vgg_pretrained else []
@@ -284,7 +287,7 @@ class FdganTrainer(Trainer):
 
         self.discriminators.requires_grad_(False)
         terms = self.generator_losses(noisy, denoised, grey_weights)
-        if self.is_solving and batch[0].shape[-1] == self.settings.patch:
+        if self.is_solving and not self.settings.spectral_waits(self.steps_done):
             whole = (self.denoise(batch[0][:1]), batch[1][:1]) if small_patch else (denoised, clean)
             judged["d_spectral"], terms["spectral"] = self.solved_spectral(*whole)
         total = torch.stack([self.weights[name] * loss for name, loss in terms.items()]).sum()

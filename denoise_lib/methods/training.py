@@ -85,6 +85,7 @@ class Training:
         if method.window:
             noisy, clean = batch
             batch = in_window(noisy, method.window), in_window(clean, method.window)
+        self.trainer.steps_done = step
         losses = self.trainer.step(batch)
         self._update_average(average_share(method, step))
         return {name: loss.detach().float() for name, loss in losses.items()}

@@ -107,7 +107,7 @@ def optimise(
         saved = time.perf_counter()
         pending: list[dict[str, Tensor]] = []
         bar = tqdm(range(start, method.steps), method.title, method.steps, initial=start, unit="step", mininterval=2)
-        large = is_large_step(model, method.batch, method.patch)
+        large = is_large_step(model, method.batch, method.patch_at(0))
         for step in bar:
             with computing(large):
                 losses = training.step(step)

@@ -144,6 +144,18 @@ def spectral_flaw(records: Seeded) -> str:
     return ""
 
 
+def texture_flaw(records: Seeded) -> str:
+    """Why these runs cannot test the texture discriminator, or "" if they can.
+
+    If it has not left chance where the colour discriminator tells the same patches apart, it has not yet learnt.
+    """
+    losses, variant = discriminator_losses(records), STEPS["texture discriminator"][1]
+    texture, colour = (losses.get(name, {}).get(variant, 0) for name in ("texture", "clean"))
+    if texture > NEARLY_CHANCE >= colour:
+        return f"the discriminator is still near chance (a loss of {texture:.2f}, where {CHANCE} is a guess)"
+    return ""
+
+
 def seed_variance(records: Seeded, metric: str = "psnr") -> Variance:
     """A run's variance between seeds, pooled over the variants, to lend to methods that were trained only once."""
     return variance_between_seeds(by_seed(records, metric))

@@ -128,8 +128,8 @@ def _step(claim: Step, rival: str, records: Records) -> Comparison:
     is_branch = any(each.config["method"].get("trunk") for each in seeded.values())
     is_scaled_down = records.cut_short or is_branch or any(each.scaled_down for each in seeded.values())
     remarks = [_cast(claim, rival, seeded) if lead.word == "better" else "", _from_released(claim, rival, records)]
-    remark = "; ".join(filter(None, remarks))
-    return replace(not_run, ours=lead, full_size=not is_scaled_down, flaw=claim.flaw(seeded), remark=remark)
+    remark, flaw = "; ".join(filter(None, remarks)), claim.flaw(seeded)
+    return replace(not_run, ours=lead, full_size=not is_scaled_down, flaw=flaw, is_idle=bool(flaw), remark=remark)
 
 
 def _from_released(claim: Step, rival: str, records: Records) -> str:

@@ -25,6 +25,8 @@ class Comparison:
     """The gap with the authors' released weights in the place of our run."""
     flaw: str = ""
     """Why a win would show nothing, such as a rival that is too weak."""
+    is_idle: bool = False
+    """Whether the flaw is that the part under test did no work. A loss then shows nothing either."""
     remark: str = ""
     """Anything else that a reader must know to read the figures rightly."""
     decimals: int = 2
@@ -39,7 +41,7 @@ class Comparison:
         is_smaller = ours is not None and round(ours.high, self.decimals) < round(self.published, self.decimals)
         falls_short = word == "worse" or (word == "undecided" and is_smaller)
         # Beating a weak rival shows nothing. Failing to beat it does.
-        if (ours is None or self.flaw) and not (is_refuted or falls_short):
+        if self.is_idle or ((ours is None or self.flaw) and not (is_refuted or falls_short)):
             return "not tested"
         if is_refuted or (falls_short and self.full_size):
             return "does not hold"
