@@ -122,3 +122,14 @@ class Task(Settings):
             noisy=self._pool(map(self._noisy, self.splits.noisy), device),
             clean=self._pool((item.clean.load() for item in self.splits.clean), device),
         )
+
+
+def task_on(data: str, noise: Noise, prefer_pairs: bool) -> Task:
+    """A task on a folder or, if there is no such folder, on the data set of that name."""
+    folder = Path(data).expanduser().resolve()
+    if data in DATASETS and not folder.exists():
+        is_paired = prefer_pairs and DATASETS[data]().test[0].noisy is not None
+        return Task(dataset=data, noise=None if is_paired else noise)
+    task = Task(folder=folder, noise=None if prefer_pairs and own.has_pairs(folder) else noise)
+    _ = task.splits  # so that a fault in the folder is named now
+    return task

@@ -6,9 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from denoise_lib.data.folder import has_pairs
-from denoise_lib.data.splits import DATASETS
-from denoise_lib.data.tasks import Task
+from denoise_lib.data.tasks import Task, task_on
 from denoise_lib.errors import unknown
 from denoise_lib.estimation.knowledge import RUNGS
 from denoise_lib.methods import autoencoder, baselines, fdgan
@@ -60,17 +58,6 @@ def ct_window(task: Task) -> dict[str, Any]:
     return {"window": (low - (high - low) / 4, high + (high - low) / 4)} if task.splits.modality == "ct" else {}
 
 
-def _on_data(data: str, noise: Noise, prefer_pairs: bool) -> Task:
-    """A task on a folder or, if there is no such folder, on the data set of that name."""
-    folder = Path(data).expanduser().resolve()
-    if data in DATASETS and not folder.exists():
-        is_paired = prefer_pairs and DATASETS[data]().test[0].noisy is not None
-        return Task(dataset=data, noise=None if is_paired else noise)
-    task = Task(folder=folder, noise=None if prefer_pairs and has_pairs(folder) else noise)
-    _ = task.splits  # so that a fault in the folder is named now
-    return task
-
-
 class RunMaker:
     """Nothing here does any work: a run only says what is to be done."""
 
@@ -99,7 +86,7 @@ class RunMaker:
         kind: Any = "camera" if is_real else noise or "gaussian"
         synthetic = Noise(kind=kind, sigma=sigma)
         if data is not None:
-            return _on_data(str(data), synthetic, prefer_pairs=is_real or noise is None)
+            return task_on(str(data), synthetic, prefer_pairs=is_real or noise is None)
         if is_real:
             return Task(**real[str(noise)].model_dump())  # a new one, which looks at the data folder afresh
         return Task(dataset=datasets.get(synthetic.kind, datasets["gaussian"]), noise=synthetic)
