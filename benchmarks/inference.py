@@ -13,7 +13,7 @@ from skimage.restoration import denoise_nl_means
 from torch import Tensor
 
 from benchmarks.timing import report, seconds
-from denoise_lib import Study, denoise, load, metrics
+from denoise_lib import Study, Task, denoise, load, metrics
 from denoise_lib.data.sources import remedies
 from denoise_lib.machine import pick_device
 from denoise_lib.methods.fixed import released_for
@@ -55,6 +55,10 @@ def measure(denoiser: Denoiser, images: list[tuple[Tensor, Tensor]], is_network:
     return {"megapixels_per_second": float(f"{megapixels / elapsed:.3g}"), "psnr": round(psnr.mean().item(), 2)}
 
 
+def first_four(task: Task) -> list[tuple[Tensor, Tensor]]:
+    return [(pair.noisy[None], pair.clean[None]) for pair in islice(task.pairs(), 4)]
+
+
 def main() -> None:
     device, task = pick_device(), Study("cpu").task("gaussian", SIGMA)
     methods = released_for(task)
@@ -64,11 +68,13 @@ def main() -> None:
         name: partial(on_arrays, partial(denoise, model=load(name).to(device))) for name in OURS
     }
     networks |= {f"{each.title}, released": each.denoiser(task, device) for each in methods}
-    images = [(pair.noisy[None], pair.clean[None]) for pair in islice(task.pairs(), 4)]
+    images = first_four(task)
     rows = [
         {"method": name} | measure(each, images, name in networks) for name, each in (networks | classical()).items()
     ]
-    table = pd.DataFrame(rows)
+    # Noise that is not white goes to `blind`'s other network, which is slower.
+    striped = first_four(Study("cpu").task("banding", SIGMA))
+    table = pd.DataFrame([*rows, {"method": "blind, on banding"} | measure(networks["blind"], striped, True)])
     speeds = table.set_index("method").megapixels_per_second
     report("inference", table.assign(times_FFDNet=(speeds / speeds["FFDNet, released"]).round(2).to_numpy()), device)
 

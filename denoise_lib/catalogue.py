@@ -29,6 +29,6 @@ CATALOGUE = {
     "fdgan-awgn25": Entry("Colour, white noise near sigma 25", "CBSD432, without pairs", BSDS),
     "autoencoder-sidd": Entry("Phone noise in sRGB", "240 SIDD pairs", "SIDD: MIT"),
 }
-STARTS = ("spectral-base", "estimator-1", "blind-1", "estimator-2", "blind-2", "estimator")
+STARTS = ("spectral-base", "estimator-1", "blind-1", "estimator-2", "blind-2", "estimator", "blind-3")
 """Earlier stages of training. They ship so that the runs which go on from them can be repeated. `estimator` is also
 what `measure` uses, and it has seen only CBSD432 and synthetic noise."""

@@ -55,10 +55,12 @@ def low_pass(images: Tensor, radius: float) -> Tensor:
 
 def mirrored(images: Tensor, margin: int, height: int, width: int) -> Tensor:
     """Images extended by mirroring to `height` x `width`, with `margin` pixels of that above and to the left."""
-    for axis, size in ((-2, height), (-1, width)):
+    for axis, size in ((-1, width), (-2, height)):
         side = images.shape[axis]
         places = torch.arange(-margin, size - margin, device=images.device) % (2 * side)
-        images = images.index_select(axis, torch.minimum(places, 2 * side - 1 - places))
+        places = torch.minimum(places, 2 * side - 1 - places)
+        before, after = (images.index_select(axis, each) for each in (places[:margin], places[margin + side :]))
+        images = torch.cat([before, images, after], axis)
     return images
 
 

@@ -1,5 +1,6 @@
 """The default model on images that are no photographs: it must gain, and keep the mean."""
 
+import copy
 import os
 from pathlib import Path
 
@@ -7,13 +8,18 @@ import numpy as np
 import pytest
 import skimage.data
 import tifffile
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from denoise_lib import Study, denoise, load
+from denoise_lib.estimation import units
 from denoise_lib.images import denoising
+from denoise_lib.methods.blind import Blind, Lesson, narrowed
+from denoise_lib.models.blind import TwoRemovers
+from denoise_lib.noise import Noise
 from tests.pictures import done
 
 CASES = Path(os.environ.get("DENOISE_CASES", "absent"))
@@ -195,3 +201,46 @@ def test_blind_trains_on_no_test_image():
     study = Study("cpu")
     tested = {each.path for name in ("real", "polyu") for each in study.task(name).sources("test")}
     assert sources and not sources & tested and not any(path.startswith(("fmd", "cbsd68", "kodak")) for path in sources)
+
+
+@pytest.mark.parametrize(
+    ("kind", "channels", "is_white"),
+    [("gaussian", 3, True), ("gaussian", 1, False), ("structured", 3, False), ("banding", 3, False)],
+)
+def test_only_white_noise_in_colour_goes_to_the_lean_network(kind, channels, is_white):
+    clean = torch.from_numpy(SCENE).float().permute(2, 0, 1)[None, :channels]
+    noisy = Noise(kind=kind, sigma=20).draw(clean)
+    (noise,) = BLIND.network.measure([noisy[0]])
+    assert units.is_white(units.shown(noisy, noise).summary).item() == is_white
+
+
+def two_removers():
+    general = load("blind-3").network.remover
+    return TwoRemovers(general, narrowed(general, (16, 32)))
+
+
+def test_a_mixed_batch_gives_what_each_image_gives_alone():
+    removers, maps, summary = two_removers(), torch.randn(4, units.MAPS, 8, 8), torch.zeros(4, units.SUMMARY)
+    summary[1::2] = 1
+    chosen = [removers.white, removers.general] * 2
+    alone = [remover(maps[index, None], summary[index, None]) for index, remover in enumerate(chosen)]
+    assert torch.allclose(removers(maps, summary), torch.cat(alone), atol=1e-4)
+
+
+def test_narrowing_drops_the_channels_that_do_nothing():
+    remover, maps, summary = two_removers().general, torch.randn(2, units.MAPS, 8, 8), torch.zeros(2, units.SUMMARY)
+    for block in (remover.body[0], remover.body[-1]):
+        block.second.weight.data[:, ::2] = 0
+    lean = narrowed(remover, (24, 24))
+    assert lean.body[0].first.out_channels == lean.body[-1].first.out_channels == 24
+    assert torch.allclose(lean(maps, summary), remover(maps, summary), atol=1e-4)
+
+
+def test_a_step_on_white_noise_leaves_the_general_network_alone():
+    trainer = Blind(start="blind-3", white=(16, 32)).trainer(torch.device("cpu"))
+    removers = trainer.networks["denoiser"]
+    before = copy.deepcopy(removers)
+    maps, noise = torch.randn(2, units.MAPS, 8, 8), torch.randn(2, units.PIXEL, 8, 8)
+    trainer.step(Lesson(maps, torch.zeros(2, units.SUMMARY), torch.ones(2, 1, 8, 8), noise))
+    assert all(map(torch.equal, before.general.parameters(), removers.general.parameters()))
+    assert not any(map(torch.equal, before.white.body.parameters(), removers.white.body.parameters()))

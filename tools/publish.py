@@ -4,32 +4,36 @@ It takes finished `cpu` runs from `out`, and never trains. It deletes the commit
 """
 
 import base64
-import io
 import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import nbformat
+import oxipng
 import torch
-from PIL import Image
 
-from denoise_lib import StudyError, load
+from denoise_lib import Study, StudyError, load
 from denoise_lib.execute.notebooks import all_notebooks, read_notebook
 from denoise_lib.execute.runner import run_notebooks
+from denoise_lib.methods.stages import Stage
 from denoise_lib.models.model import SHIPPED, weights_checksum
 from denoise_lib.runs.record import Record
 from denoise_lib.runs.run import Run
 from denoise_lib.runs.store import Store
+from denoise_lib.study import variants
 from tools.quoted import RESULTS, documents, shipped_runs, with_current_tables
 from tools.restamp import restamp, wanted_runs
 
 
-def _is_shown(run: Run) -> bool:
-    """Whether a figure may show a run's crops. Other runs only feed an interval, and crops are most of a record."""
-    is_at_full_size = run.trunk is not None and not run.method.scaled_down
-    return run.seed == 0 and not is_at_full_size
+def _pictured(runs: Mapping[str, Run]) -> set[str]:
+    """The ids of the runs whose crops a figure may show. Crops are most of a record, so the others lose theirs."""
+    study = Study("cpu")
+    table_4 = variants.runs(study, study.task("gaussian", 50), variants.chosen("4", None, {}))
+    whole = [run for run in runs.values() if not run.trunk and not isinstance(run.method, Stage)]
+    return {run.id for run in (*whole, *table_4.values()) if run.seed == 0}
 
 
 def publish_records(store: Store) -> None:
@@ -37,12 +41,12 @@ def publish_records(store: Store) -> None:
     folders = {name: found[1] for name, run in runs.items() if (found := store.find(run))}
     if missing := sorted(runs.keys() - folders.keys()):
         raise StudyError(f"Run `denoise run --profile cpu` first. Not finished: {', '.join(missing)}")
-    records = RESULTS / "records"
+    records, pictured = RESULTS / "records", _pictured(runs)
     records.mkdir(parents=True, exist_ok=True)
     for name, folder in folders.items():
         if folder == store.out:
             shutil.copy(folder / "records" / f"{name}.json", records)
-        if not _is_shown(runs[name]):
+        if name not in pictured:
             record = Record.read(records / f"{name}.json")
             record.scores.crops = []
             record.write(records / f"{name}.json")
@@ -64,10 +68,8 @@ def publish_models(store: Store) -> None:
 
 
 def _smaller(png: bytes) -> bytes:
-    """The same pixels, without the alpha channel that an opaque figure does not need."""
-    buffer = io.BytesIO()
-    Image.open(io.BytesIO(png)).convert("RGB").save(buffer, "PNG", optimize=True)
-    return buffer.getvalue()
+    """The same pixels in fewer bytes."""
+    return bytes(oxipng.optimize_from_memory(png, level=3, strip=oxipng.StripChunks.safe()))
 
 
 def shrink_figures() -> None:

@@ -36,5 +36,5 @@ def are_unrelated(planes: Sequence[Tensor]) -> bool:
     roughness = _steps(patches).abs().mean(1)
     if roughness.max() > MOST_UNEVEN * roughness.min():
         return True
-    by_scale = (_steps(cell_means(patches, side)).corrcoef() for side in (1, 2, 4, 8, 16))
+    by_scale = (_steps(cell_means(patches, side)).corrcoef() for side in (16, 8, 4, 2, 1))  # quickest first
     return all((each.sum() - 3) / 6 < LEAST_CORRELATION for each in by_scale)  # the mean of the three pairs

@@ -22,7 +22,8 @@ def is_too_level(noise: Measurement, patches: Tensor) -> bool:
     plane = patches[:, patches.shape[1] // 2]  # one channel is enough: green, where there is colour
     sample = plane[:, ::4, ::4].flatten(1)
     ground = sample.mode().values
-    is_between = (ground > sample.quantile(0.01)) & (ground < sample.quantile(0.99))
+    lowest, highest = sample.quantile(sample.new_tensor([0.01, 0.99]))
+    is_between = (ground > lowest) & (ground < highest)
     is_ground = (plane == ground[:, None, None]).float()
     level_share = (three_by_three(is_ground[None], (1, 1))[0] == 9).float().mean((1, 2))
     if (is_between * level_share).median() <= MOST_LEVEL:

@@ -29,6 +29,9 @@ MARGIN = 8
 """A Fourier transform wraps round, so this many mirrored pixels keep opposite borders apart."""
 KNEE = 3
 """Inputs are linear up to about this many standard deviations of the noise, and logarithmic beyond."""
+MOST_UNEVEN, MOST_STRIPED = 0.4, 1.0
+"""How far the log power of white noise may be measured from flat: in the average ring, and along an axis. Over nine
+in ten training images with white noise lie within these, and as many with stripes lie beyond."""
 
 PIXEL = 12
 """The channels that hold one 2x2 square in three colours."""
@@ -119,6 +122,13 @@ def _summary(noise: Measurement) -> Tensor:
     brightness, beside = log_colour[0], [middle - 2, middle + 2]
     axes = [each[middle].mean() - each[beside].mean() for each in (brightness, brightness.T)]
     return torch.cat([rings.flatten() / 3, torch.stack(axes), torch.tensor([len(log_colour) == 1])])
+
+
+def is_white(summary: Tensor) -> Tensor:
+    """For each of a batch of `Shown.summary`: whether the noise is about as strong at every frequency and colour."""
+    rings, axes, is_grey = summary.split([SUMMARY - 3, 2, 1], 1)
+    is_flat = (3 * rings).abs().mean(1) < MOST_UNEVEN
+    return is_flat & (axes.amax(1) < MOST_STRIPED) & (is_grey[:, 0] == 0)
 
 
 def shown(images: Tensor, noise: Measurement) -> Shown:

@@ -66,10 +66,11 @@ def _recipe(start: str, model: Model, steps: int) -> Trained:
     pace = min(1, math.sqrt(500 / Spectral(steps=steps).steps))
     settings: dict[str, Any] = {"start": start, "steps": steps, "batch": 8, "patch": 48, "warmup": min(30, steps // 5)}
     settings |= {"lr": 1e-3 * pace, "muon_lr": 4e-3 * pace, "precision": "float32"}
-    settings |= {name: value for name, value in model.config["architecture"].items() if name in Spectral.model_fields}
+    method: type[Trained] = Spectral
     if isinstance(model.network, Blind):
-        return blind.Blind(renew_every=RENEW_EVERY, **settings)
-    return Spectral(**settings)
+        method, settings["renew_every"] = blind.Blind, RENEW_EVERY
+    settings |= {name: value for name, value in model.config["architecture"].items() if name in method.model_fields}
+    return method(**settings)
 
 
 def _steps_until(deadline: float, method: Trained, data: Batches, device: torch.device) -> int:

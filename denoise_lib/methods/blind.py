@@ -1,5 +1,7 @@
 """How `blind`'s network is trained: on the whole mixture, told what the frozen estimator measures in each image."""
 
+import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -15,10 +17,12 @@ from denoise_lib.estimation import units
 from denoise_lib.estimation.estimator import Estimator
 from denoise_lib.estimation.measurement import Measurement
 from denoise_lib.methods.base import Schedule
+from denoise_lib.methods.muon import hidden_kernels
 from denoise_lib.methods.pairs import Forward
 from denoise_lib.methods.stages import ShippedModel, Stage, training_seconds
 from denoise_lib.models import blind
 from denoise_lib.models.model import Model, load, load_blind, weights_checksum
+from denoise_lib.models.unet import Block
 from denoise_lib.noise import Noise
 
 CPU = torch.device("cpu")
@@ -64,6 +68,21 @@ class Lessons:
         return Lesson(maps, summary, unit, noise)
 
 
+def narrowed(remover: blind.Remover, inner: Sequence[int]) -> blind.Remover:
+    """A copy whose first and last blocks keep only so many inner channels: those with the largest weights."""
+    lean = copy.deepcopy(remover)
+    for place, count in zip((0, -1), inner, strict=True):
+        weights = lean.body[place].state_dict()
+        reading, writing = weights["first.weight"], weights["second.weight"]
+        strengths = reading.square().sum((1, 2, 3)) * writing.square().sum((0, 2, 3))
+        kept = strengths.argsort(descending=True)[:count]
+        weights["first.weight"], weights["first.bias"] = reading[kept], weights["first.bias"][kept]
+        weights["second.weight"] = writing[:, kept]
+        lean.body[place] = Block(len(writing), count)
+        lean.body[place].load_state_dict(weights)
+    return lean
+
+
 class Blind(Stage):
     """The run's task gives photographs, and its own noise only scores the run. `phone` gives real pairs."""
 
@@ -86,6 +105,8 @@ class Blind(Stage):
     width: PositiveInt = 48
     deep: PositiveInt = 64
     bottom: PositiveInt = 96
+    white: tuple[PositiveInt, PositiveInt] | None = None
+    """With this, white noise gets a network of its own, whose first and last blocks are this wide inside."""
     phone: str = "sidd_blocks"
     estimator: ShippedModel = "estimator"
 
@@ -95,7 +116,8 @@ class Blind(Stage):
 
     @property
     def architecture(self) -> dict[str, Any]:
-        return {"network": "blind"} | self.model_dump(include={"width", "deep", "bottom"})
+        widths = self.model_dump(mode="json", include={"width", "deep", "bottom", "white"}, exclude_none=True)
+        return {"network": "blind"} | widths
 
     def _further_tasks(self) -> dict[str, Task]:
         clean = {name: Task(dataset=name, noise=Noise(kind="none")) for name in PHOTOGRAPHS}
@@ -117,7 +139,14 @@ class Blind(Stage):
         return super().miniature().model_copy(update={"images": 12, "image_side": 64, "patch": 16})
 
     def network(self) -> nn.Module:
-        return load_blind(self.start).remover if self.start else blind.Remover(self.width, self.deep, self.bottom)
+        start = load_blind(self.start).remover if self.start else blind.Remover(self.width, self.deep, self.bottom)
+        if self.white and isinstance(start, blind.Remover):
+            return blind.TwoRemovers(start, narrowed(start, self.white))
+        return start
+
+    def hidden(self, network: nn.Module) -> list[Tensor]:
+        removers = [each for each in network.modules() if isinstance(each, blind.Remover)]
+        return [kernel for each in removers for kernel in hidden_kernels(each)]
 
     def model(self, network: nn.Module) -> Model:
         estimator = load_blind(self.estimator).estimator.to(next(network.parameters()).device)

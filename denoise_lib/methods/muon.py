@@ -40,13 +40,16 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
+            kernels = [kernel for kernel in group["params"] if kernel.grad is not None]
+            if not kernels:
+                continue
             directions, rate = [], group["lr"]
-            for kernel in group["params"]:
+            for kernel in kernels:
                 state = self.state[kernel]
                 state["velocity"] = kernel.grad + group["momentum"] * state.get("velocity", 0)
                 directions.append((kernel.grad + group["momentum"] * state["velocity"]).flatten(1))
             updates = orthogonalised(torch.stack(directions), self.dtype)
-            for kernel, update in zip(group["params"], updates, strict=True):
+            for kernel, update in zip(kernels, updates, strict=True):
                 kernel.mul_(1 - rate * group["weight_decay"]).sub_(update.view(kernel.shape), alpha=rate)
 
 

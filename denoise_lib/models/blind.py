@@ -22,11 +22,12 @@ STRIDE = 8
 class Remover(nn.Module):
     """A U-Net that finds the noise, in units of that noise. It may also take any share of each Wiener filter's find."""
 
-    def __init__(self, width: int, deep: int, bottom: int) -> None:
+    def __init__(self, width: int, deep: int, bottom: int, inner: Sequence[int] = (0, 0)) -> None:
+        """`inner` narrows the first and the last block, which take most of the time."""
         super().__init__()
         self.head = nn.Conv2d(units.MAPS, width, 1)
         self.spectrum = nn.Sequential(nn.Linear(units.SUMMARY, 2 * width), nn.SiLU(), nn.Linear(2 * width, 2 * width))
-        self.body = nn.Sequential(Block(width), Level(width, deep, 2, bottom), Block(width))
+        self.body = nn.Sequential(Block(width, inner[0]), Level(width, deep, 2, bottom), Block(width, inner[1]))
         self.tail = zeroed(conv3(width, PIXEL + len(CONTENT_STRENGTHS)))
 
     def forward(self, maps: Tensor, summary: Tensor) -> Tensor:
@@ -37,6 +38,28 @@ class Remover(nn.Module):
         found, shares = self.tail(self.body(features)).contiguous().split([PIXEL, len(CONTENT_STRENGTHS)], 1)
         for share, wiener in zip(shares.split(1, 1), maps[:, WIENER].split(PIXEL, 1), strict=True):
             found = torch.addcmul(found, share + 1 / len(CONTENT_STRENGTHS), wiener)
+        return found
+
+
+class TwoRemovers(nn.Module):
+    """The measured spectrum chooses between a `general` network and a leaner one for `white` noise.
+
+    One network for both is worse at each, since white noise takes a third of its capacity.
+    """
+
+    def __init__(self, general: nn.Module, white: nn.Module) -> None:
+        super().__init__()
+        self.general, self.white = general, white
+
+    def forward(self, maps: Tensor, summary: Tensor) -> Tensor:
+        is_white = units.is_white(summary)
+        if is_white.all():
+            return self.white(maps, summary)
+        if not is_white.any():
+            return self.general(maps, summary)
+        found = torch.empty_like(maps[:, :PIXEL])
+        for remover, chosen in ((self.white, is_white), (self.general, ~is_white)):
+            found[chosen] = remover(maps[chosen], summary[chosen])
         return found
 
 
@@ -94,9 +117,11 @@ class Blind(nn.Module):
         return result.clamp_(images.clamp(max=noise.black), images.clamp(min=noise.white))
 
 
-def blind(width: int, deep: int, bottom: int, usual_channels: int = 0) -> Blind:
+def blind(width: int, deep: int, bottom: int, white: Sequence[int] = (), usual_channels: int = 0) -> Blind:
+    """With `white`, white noise has a remover of its own, with those `inner` widths."""
     usual = torch.ones(usual_channels, SIDE, SIDE) if usual_channels else None
-    return Blind(Estimator(), Remover(width, deep, bottom), usual)
+    estimator, general = Estimator(), Remover(width, deep, bottom)
+    return Blind(estimator, TwoRemovers(general, Remover(width, deep, bottom, white)) if white else general, usual)
 
 
 def wiener() -> Blind:

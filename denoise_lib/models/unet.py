@@ -7,11 +7,14 @@ from denoise_lib.models.layers import conv3, pad_to_multiple, zeroed
 
 
 class Block(nn.Module):
-    """Two convolutions whose result is added to their input. The second starts at zero, so a new block does nothing."""
+    """Two convolutions whose result is added to their input. The second starts at zero, so a new block does nothing.
 
-    def __init__(self, width: int) -> None:
+    Between the two there are `inner` channels or, with 0, as many as outside.
+    """
+
+    def __init__(self, width: int, inner: int = 0) -> None:
         super().__init__()
-        self.first, self.second = conv3(width, width), zeroed(conv3(width, width))
+        self.first, self.second = conv3(width, inner or width), zeroed(conv3(inner or width, width))
 
     def forward(self, features: Tensor) -> Tensor:
         return self.second(self.first(features).relu_()).add_(features)

@@ -21,7 +21,7 @@ WIDEST_ROW = 8
 def crops(task: Task, noisy_input: Record, records: Mapping[str, Record]) -> Figure:
     """The records' crops between the input and the original, each above its whole image's PSNR.
 
-    The committed records of later seeds keep no crops, and are left out.
+    Committed records that keep no crops, as those of later seeds, are left out.
     """
     rows, records = [], {label: record for label, record in records.items() if record.scores.crops}
     for index, clean in enumerate(noisy_input.scores.clean_crops):

@@ -249,8 +249,15 @@ class RunMaker:
 
     def blind(self, seed: int | None = None, **settings: Any) -> dict[str, Run]:
         """The stages in which `blind` is trained, by the name under which each ships. Only `cpu` has them."""
-        kinds: dict[str, type[Trained]] = {"estimator": Estimating, "blind": Blind}
-        stages = {name + ending: method for ending in ("-1", "-2", "") for name, method in kinds.items()}
+        stages: dict[str, type[Trained]] = {
+            "estimator-1": Estimating,
+            "blind-1": Blind,
+            "estimator-2": Estimating,
+            "blind-2": Blind,
+            "estimator": Estimating,
+            "blind-3": Blind,
+            "blind": Blind,
+        }
         return {
             name: self._trained(method, self.task("gaussian"), seed, self._size(name), settings)
             for name, method in stages.items()
