@@ -207,14 +207,14 @@ def test_every_shipped_model_is_in_the_catalogue_and_has_a_run(capsys):
 @pytest.mark.parametrize(
     ("name", "floor"),
     [
-        ("fdgan-awgn25", 27.5),
+        ("fdgan-awgn25", 29.0),
         ("autoencoder-sidd", 37.0),
         ("spectral-awgn15", 33.8),
         ("spectral-awgn25", 31.1),
         ("spectral-ct", 29.5),
         ("spectral-awgn50", 27.75),
         ("spectral-sidd", 38.6),
-        ("blind", 30.75),
+        ("blind", 30.9),
     ],
 )
 def test_shipped_models_keep_their_floors(name, floor):
