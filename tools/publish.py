@@ -4,6 +4,7 @@ It takes finished `cpu` runs from `out`, and never trains. It deletes the commit
 """
 
 import base64
+import io
 import os
 import shutil
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 import nbformat
 import oxipng
 import torch
+from PIL import Image
 
 from denoise_lib import Study, StudyError, load
 from denoise_lib.execute.notebooks import all_notebooks, read_notebook
@@ -26,6 +28,8 @@ from denoise_lib.runs.store import Store
 from denoise_lib.study import variants
 from tools.quoted import RESULTS, documents, shipped_runs, with_current_tables
 from tools.restamp import restamp, wanted_runs
+
+MOST_COLOURS_IN_A_PLOT = 5000
 
 
 def _pictured(runs: Mapping[str, Run]) -> set[str]:
@@ -68,7 +72,12 @@ def publish_models(store: Store) -> None:
 
 
 def _smaller(png: bytes) -> bytes:
-    """The same pixels in fewer bytes."""
+    """A figure in fewer bytes. A plot's smoothed edges are cut to 256 colours, and photographs keep every pixel."""
+    image = Image.open(io.BytesIO(png)).convert("RGB")
+    if image.getcolors(MOST_COLOURS_IN_A_PLOT) and not image.getcolors(256):
+        buffer = io.BytesIO()
+        image.quantize(256, dither=Image.Dither.NONE).save(buffer, "PNG")
+        png = buffer.getvalue()
     return bytes(oxipng.optimize_from_memory(png, level=3, strip=oxipng.StripChunks.safe()))
 
 
