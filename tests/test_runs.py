@@ -157,7 +157,7 @@ def test_identity_follows_what_decides_the_result(monkeypatch, no_data):
         return study.fdgan(study.task(noise, sigma), **settings).id
 
     base = identity()
-    assert base == identity(sigma="25.0", lr="1e-3", extra_weight=1)
+    assert base == identity(sigma="25.0", lr="7e-4", extra_weight=1)
     assert identity("poisson", 15) == identity("poisson", 50)
     others = [
         identity(sigma=26),

@@ -51,7 +51,7 @@ def headline() -> pd.DataFrame:
     records = [Record.read(RESULTS / "records" / f"{run.id}.json") for run in runs]
     rows = []
     for each in sorted(records, key=lambda record: (record.dataset, record.psnr)):
-        minutes = f"{each.cost(each.train_seconds) / 60:.0f} {each.cost_unit}-minutes"
+        minutes = f"{each.cost(each.train_seconds) / 60:.1f} {each.cost_unit}-minutes"
         weights = {"none": "-", "released": "released by its authors", "trained": f"ours, {minutes}"}
         rows.append(
             [

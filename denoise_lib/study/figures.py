@@ -8,6 +8,7 @@ from textwrap import fill
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from matplotlib.ticker import FixedLocator
 
 from denoise_lib import plots
@@ -111,6 +112,8 @@ def against_cost(noisy_input: Record, records: Mapping[str, Record]) -> Figure:
         else:
             axes.axhline(psnr, color=colour, linestyle=":", label=title)
     axes.set(xlabel=f"Cost ({_minutes(records)})", ylabel=f"PSNR on {len(subset)} test images (dB)", xscale="log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
     figure.legend(loc="outside right upper")
     return figure
