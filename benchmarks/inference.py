@@ -4,7 +4,6 @@ import importlib.util
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
-from statistics import median
 from typing import Any
 
 import pandas as pd
@@ -12,7 +11,7 @@ import torch
 from skimage.restoration import denoise_nl_means
 from torch import Tensor
 
-from benchmarks.timing import report, seconds
+from benchmarks.timing import race, report
 from denoise_lib import Study, Task, denoise, load, metrics
 from denoise_lib.data.sources import remedies
 from denoise_lib.machine import pick_device
@@ -21,6 +20,8 @@ from denoise_lib.models.model import Denoiser
 
 SIGMA = 25
 OURS = ("spectral-awgn25", "blind", "fdgan-awgn25", "autoencoder-sidd")
+Images = list[tuple[Tensor, Tensor]]
+"""Noisy images, each with its clean one."""
 
 
 def on_arrays(function: Callable[[Any], Any], images: Tensor) -> Tensor:
@@ -42,20 +43,24 @@ def classical() -> dict[str, Denoiser]:
     return denoisers
 
 
-def measure(denoiser: Denoiser, images: list[tuple[Tensor, Tensor]], is_network: bool) -> dict[str, float]:
-    """A network's time is the median of four passes, in the first of which it prepares its kernels."""
-    outputs: list[Tensor] = []
-
-    def one_pass() -> None:
-        outputs[:] = [denoiser(noisy) for noisy, _ in images]
-
-    elapsed = median(seconds(one_pass) for _ in range(4 if is_network else 1))
-    psnr = torch.cat([metrics.psnr(output, clean) for output, (_, clean) in zip(outputs, images, strict=True)])
-    megapixels = sum(clean[0, 0].numel() for _, clean in images) / 1e6
-    return {"megapixels_per_second": float(f"{megapixels / elapsed:.3g}"), "psnr": round(psnr.mean().item(), 2)}
+def denoise_all(denoiser: Denoiser, images: Images) -> list[Tensor]:
+    return [denoiser(noisy) for noisy, _ in images]
 
 
-def first_four(task: Task) -> list[tuple[Tensor, Tensor]]:
+def measure(entries: dict[str, tuple[Denoiser, Images]], rounds: int) -> pd.DataFrame:
+    """Each denoiser on its images. The pass that is scored comes first, so that no timed one prepares kernels."""
+    passes = {name: partial(denoise_all, *entry) for name, entry in entries.items()}
+    outputs = {name: one_pass() for name, one_pass in passes.items()}
+    rows = []
+    for name, elapsed in race(passes, rounds, calls=1).items():
+        cleans = [clean for _, clean in entries[name][1]]
+        psnr = torch.cat([metrics.psnr(*pair) for pair in zip(outputs[name], cleans, strict=True)]).mean().item()
+        speed = sum(clean[0, 0].numel() for clean in cleans) / 1e6 / elapsed
+        rows.append({"method": name, "megapixels_per_second": float(f"{speed:.3g}"), "psnr": round(psnr, 2)})
+    return pd.DataFrame(rows)
+
+
+def first_four(task: Task) -> Images:
     return [(pair.noisy[None], pair.clean[None]) for pair in islice(task.pairs(), 4)]
 
 
@@ -69,12 +74,11 @@ def main() -> None:
     }
     networks |= {f"{each.title}, released": each.denoiser(task, device) for each in methods}
     images = first_four(task)
-    rows = [
-        {"method": name} | measure(each, images, name in networks) for name, each in (networks | classical()).items()
-    ]
+    entries = {name: (each, images) for name, each in networks.items()}
     # Noise that is not white goes to `blind`'s other network, which is slower.
-    striped = first_four(Study("cpu").task("banding", SIGMA))
-    table = pd.DataFrame([*rows, {"method": "blind, on banding"} | measure(networks["blind"], striped, True)])
+    entries["blind, on banding"] = networks["blind"], first_four(Study("cpu").task("banding", SIGMA))
+    without_networks = {name: (each, images) for name, each in classical().items()}
+    table = pd.concat([measure(entries, rounds=11), measure(without_networks, rounds=1)])
     speeds = table.set_index("method").megapixels_per_second
     report("inference", table.assign(times_FFDNet=(speeds / speeds["FFDNet, released"]).round(2).to_numpy()), device)
 

@@ -29,6 +29,8 @@ MARGIN = 8
 """A Fourier transform wraps round, so this many mirrored pixels keep opposite borders apart."""
 KNEE = 3
 """Inputs are linear up to about this many standard deviations of the noise, and logarithmic beyond."""
+RING_SCALE = 3
+"""The rings' log power is divided by this, to reach the network at about unit size."""
 MOST_UNEVEN, MOST_STRIPED = 0.4, 1.0
 """How far the log power of white noise may be measured from flat: in the average ring, and along an axis. Over nine
 in ten training images with white noise lie within these, and as many with stripes lie beyond."""
@@ -121,13 +123,13 @@ def _summary(noise: Measurement) -> Tensor:
     rings = F.pad(right_half @ RING_MEANS, (0, 0, 0, 3 - len(log_colour)))
     brightness, beside = log_colour[0], [middle - 2, middle + 2]
     axes = [each[middle].mean() - each[beside].mean() for each in (brightness, brightness.T)]
-    return torch.cat([rings.flatten() / 3, torch.stack(axes), torch.tensor([len(log_colour) == 1])])
+    return torch.cat([rings.flatten() / RING_SCALE, torch.stack(axes), torch.tensor([len(log_colour) == 1])])
 
 
 def is_white(summary: Tensor) -> Tensor:
     """For each of a batch of `Shown.summary`: whether the noise is about as strong at every frequency and colour."""
     rings, axes, is_grey = summary.split([SUMMARY - 3, 2, 1], 1)
-    is_flat = (3 * rings).abs().mean(1) < MOST_UNEVEN
+    is_flat = (RING_SCALE * rings).abs().mean(1) < MOST_UNEVEN
     return is_flat & (axes.amax(1) < MOST_STRIPED) & (is_grey[:, 0] == 0)
 
 

@@ -44,7 +44,7 @@ class Remover(nn.Module):
 class TwoRemovers(nn.Module):
     """The measured spectrum chooses between a `general` network and a leaner one for `white` noise.
 
-    One network for both is worse at each, since white noise takes a third of its capacity.
+    In short trials, one network for both was 0.1 dB worse on white noise than one that learnt nothing else.
     """
 
     def __init__(self, general: nn.Module, white: nn.Module) -> None:

@@ -127,9 +127,7 @@ class RunMaker:
     ) -> Run:
         """FDGAN at the profile's size for a `budget`. A setting of None keeps the profile's value."""
         chosen = fdgan.RECIPES[_Recipe(recipe=recipe).recipe]
-        for_this_noise = f"{budget} {task.noise_label}"
-        size = self._size(for_this_noise if self.trains(for_this_noise) else budget)
-        return self._trained(fdgan.Fdgan, task, seed, size, ct_window(task), chosen, settings)
+        return self._trained(fdgan.Fdgan, task, seed, self._size(budget), ct_window(task), chosen, settings)
 
     def _released(self, task: Task) -> ReleasedFdgan | None:
         """The authors' denoiser for a task, where the study borrows the paper's size without its data and schedule."""
