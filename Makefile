@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 PROFILE ?= quick
 # To use an environment that is already set up, name its scripts folder: make test BIN=$CONDA_PREFIX/bin
 BIN ?= .venv/bin
@@ -44,7 +44,7 @@ site: $(READY)
 	$(INSTALL_SITE)
 	$(BIN)/python -m tools.site
 
-.venv/ready: pyproject.toml constraints.txt
+.venv/ready: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[test]"
 	touch $@

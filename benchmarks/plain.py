@@ -49,7 +49,7 @@ class PlainTrainer(FdganTrainer):
 
     def __init__(self, settings: Fdgan, device: torch.device) -> None:
         super().__init__(settings, device)
-        self.networks.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self.networks.to(memory_format=torch.contiguous_format)
         for name in ("clean", "texture"):
             layers = self.discriminators[name].get_submodule("layers")
             for index, layer in list(layers.named_children()):

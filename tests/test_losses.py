@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import pytorch_msssim
 import torch
+from safetensors.torch import save_file
 from skimage.metrics import structural_similarity
 from torch import nn
 
@@ -11,7 +12,7 @@ from benchmarks.plain import stock_ssim
 from denoise_lib import StudyError
 from denoise_lib.losses import distances, structural
 from denoise_lib.losses import fdgan as fdgan_losses
-from denoise_lib.losses.perceptual import VggFeatures, vgg_layers
+from denoise_lib.losses.perceptual import VggFeatures, pretrained_vgg, vgg_layers
 from denoise_lib.methods.autoencoder import Autoencoder
 from denoise_lib.models.fdgan import PatchDiscriminator, Renoiser, SpectralDiscriminator
 
@@ -87,6 +88,15 @@ def test_vgg_ends_at_the_named_convolution(name, deepest, length):
     with torch.device("meta"):
         layers = vgg_layers(f"timm/{name}.tv_in1k", deepest)
     assert len(layers) == length and layers[-1].out_channels == 512
+
+
+def test_vgg_weights_that_are_downloaded_are_read_without_asking_the_hub(tmp_path, monkeypatch):
+    name, path = "timm/vgg16.tv_in1k", tmp_path / "model.safetensors"
+    saved = vgg_layers(name, deepest=False).state_dict()
+    save_file({f"features.{key}": value for key, value in saved.items()}, path)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: str(path))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", None)
+    torch.testing.assert_close(pretrained_vgg(name, deepest=False).state_dict(), saved)
 
 
 @pytest.mark.parametrize(("size", "window"), [((33, 47), 3), ((48, 48), 3), ((65, 96), 5), ((128, 97), 7)])

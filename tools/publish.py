@@ -13,8 +13,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import nbformat
-import oxipng
 import torch
+import zopfli.png
 from PIL import Image
 
 from denoise_lib import Study, StudyError, load
@@ -78,7 +78,7 @@ def _smaller(png: bytes) -> bytes:
         buffer = io.BytesIO()
         image.quantize(256, dither=Image.Dither.NONE).save(buffer, "PNG")
         png = buffer.getvalue()
-    return bytes(oxipng.optimize_from_memory(png, level=3, strip=oxipng.StripChunks.safe()))
+    return bytes(zopfli.png.optimize(png, num_iterations=1, num_iterations_large=1))  # more gain little, slowly
 
 
 def shrink_figures() -> None:

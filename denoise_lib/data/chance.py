@@ -6,12 +6,9 @@ that into a different image.
 
 import math
 from collections.abc import Mapping
-from typing import TypeVar
 
 import torch
 from torch import Tensor
-
-Option = TypeVar("Option")
 
 
 def uniform(low: float = 0, high: float = 1) -> float:
@@ -35,7 +32,7 @@ def chance(probability: float) -> bool:
     return uniform() < probability
 
 
-def one_from(weights: Mapping[Option, float]) -> Option:
+def one_from[Option](weights: Mapping[Option, float]) -> Option:
     """One of the keys, each as often as its weight says."""
     return list(weights)[int(torch.tensor(list(weights.values()), dtype=torch.float).multinomial(1))]
 

@@ -35,14 +35,18 @@ class VggWeights(Source):
         raise TypeError("Weights are not an image.")
 
 
+def _cached(name: VggName) -> str | None:
+    """The path of a network's weights, if they have been downloaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    path = try_to_load_from_cache(name, "model.safetensors")
+    return path if isinstance(path, str) else None
+
+
 def downloads(sources: Iterable[Source]) -> list[str]:
     """What will be downloaded when the runs that read these `sources` start, each with its size."""
     names = sorted({source.name for source in sources if isinstance(source, VggWeights)})
-    if not names:
-        return []
-    from huggingface_hub import try_to_load_from_cache
-
-    absent = [name for name in names if not isinstance(try_to_load_from_cache(name, "model.safetensors"), str)]
+    absent = [name for name in names if not _cached(name)]
     return [f"the VGG weights {name} from the Hugging Face hub, {MEGABYTES[name]} MB" for name in absent]
 
 
@@ -74,7 +78,7 @@ def pretrained_vgg(name: VggName, deepest: bool) -> nn.Sequential:
     from huggingface_hub import hf_hub_download
 
     try:
-        path = hf_hub_download(name, "model.safetensors")
+        path = _cached(name) or hf_hub_download(name, "model.safetensors")
     except OSError as error:
         raise StudyError(
             f"Missing VGG weights: run `hf download {name} model.safetensors` while online, or set w_vgg to 0."

@@ -190,7 +190,7 @@ class FdganTrainer(Trainer):
         # On a CPU, the full-size generators are faster in the default layout. All else gains by channels last.
         is_large_on_cpu = device.type == "cpu" and not settings.scaled_down
         self.layout = torch.contiguous_format if is_large_on_cpu else torch.channels_last
-        generators.to(memory_format=self.layout)  # type: ignore[call-overload]
+        generators.to(memory_format=self.layout)
         rest, muon = split_for_muon(generators["denoiser"], settings.muon_lr)
         # The discriminators' short momentum and weight decay are the authors' code's.
         self.optimisers = [

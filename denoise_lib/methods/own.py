@@ -209,7 +209,7 @@ class Network(Labelled, OnPairs):
     def trainer(self, device: torch.device) -> PairTrainer:
         trainer = super().trainer(device)
         # The library's own layout, channels last, breaks networks that call `view`.
-        trainer.networks.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        trainer.networks.to(memory_format=torch.contiguous_format)
         return trainer
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -35,7 +35,6 @@ from denoise_lib.runs.scoring import score, scored_items
 Parts = dict[str, list[list[float]]]
 """By name, a list of short vectors. Each vector is compared as a whole, relative to its length."""
 
-AnyTrained = TypeVar("AnyTrained", bound=Trained)
 
 CPU = torch.device("cpu")
 TOLERANCES = {
@@ -125,7 +124,7 @@ def _reading(run: Run, split: str) -> list[list[float]]:
     return [_sketch([each]) for each in (clean, *noise)]
 
 
-def _in_float32(method: AnyTrained) -> AnyTrained:
+def _in_float32[AnyTrained: Trained](method: AnyTrained) -> AnyTrained:
     """bfloat16 rounds too coarsely, and too differently on each processor, to be compared."""
     plain = {"precision": "float32", "muon_bfloat16": False}
     return method.model_copy(update={name: plain[name] for name in plain.keys() & type(method).model_fields})

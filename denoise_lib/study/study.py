@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 import torch
@@ -30,7 +30,6 @@ from denoise_lib.study.statistics import counted
 
 __all__ = ["BASELINES", "SEARCHED_RATES", "Study"]
 
-Key = TypeVar("Key", bound=Hashable)
 UNKNOWN_STEP, IMAGE, SLOW_IMAGE = 0.05, 0.2, 5
 """Rough guesses, in seconds: a step of a user's network, scoring an image, and scoring one by a slow method."""
 PICKLES = (".pt", ".pth", ".ckpt", ".pkl")
@@ -160,7 +159,7 @@ class Study(RunMaker):
         finished = sum(self.store.find(run) is not None for run in distinct)
         return f"Runs: {finished} finished and reused, {len(distinct) - finished} to do."
 
-    def announce(self, runs: Mapping[Key, Run], reads: Iterable[Source] = ()) -> None:
+    def announce[Key: Hashable](self, runs: Mapping[Key, Run], reads: Iterable[Source] = ()) -> None:
         """Say what is about to be done, or stop if it needs data that is missing."""
         require(self.sources(runs.values(), reads))
         tasks = list({run.task.splits.title: run.task for run in runs.values()}.values())
@@ -170,10 +169,10 @@ class Study(RunMaker):
         lines += dict.fromkeys(note for task in tasks for note in task.splits.notes)
         print(*lines, *([self.summary(runs.values())] if runs else []), sep="\n")
 
-    def records(self, runs: Mapping[Key, Run]) -> dict[Key, Record]:
+    def records[Key: Hashable](self, runs: Mapping[Key, Run]) -> dict[Key, Record]:
         return {key: self.store.get(run, self.profile) for key, run in runs.items()}
 
-    def committed(self, runs: Mapping[Key, Run]) -> dict[Key, Record]:
+    def committed[Key: Hashable](self, runs: Mapping[Key, Run]) -> dict[Key, Record]:
         """The records of runs that are too long to repeat unasked, if all are committed and current. It does none."""
         found = {key: Store(self.store.committed).find(run) for key, run in runs.items()}
         return {key: each[0] for key, each in found.items() if each} if all(found.values()) else {}

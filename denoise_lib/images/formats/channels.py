@@ -64,7 +64,7 @@ class Channel:
         count = max(1, min(most, len(self), math.floor(MOST_SAMPLED / values)))
         planes = []
         for stretch in np.array_split(np.arange(len(self)), count):
-            for index in np.roll(stretch, -(len(stretch) // 2)):  # the middle plane first
+            for index in np.roll(stretch, -(len(stretch) // 2)).tolist():  # the middle plane first
                 with suppress(StudyError):
                     if varies(plane := self[index]):
                         planes.append(plane)
