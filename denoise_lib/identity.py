@@ -190,6 +190,7 @@ class Description:
             for name, each in vars(kind).items()
             if not name.startswith(("__", "_abc")) or isinstance(each, FunctionType)
         }
+        members.pop("__annotate_func__", None)  # Python writes it, and it holds the whole class with all its caches
         if issubclass(kind, BaseModel):
             members |= {name: field.default for name, field in kind.model_fields.items()}
         return self._of([members, kind.__bases__])

@@ -209,6 +209,14 @@ def test_bad_files_are_named_and_the_rest_go_on(tmp_path, capsys):
             assert any(path.name in line and causes[path.name.split(".")[0]] in line for line in lines), path.name
 
 
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.bmp", "a.webp", "a.tif"])
+def test_pillows_own_limit_on_size_neither_applies_nor_changes(name, tmp_path, monkeypatch):
+    save(name)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    apply([tmp_path / name], tmp_path / "out")
+    assert (tmp_path / "out" / name).is_file() and Image.MAX_IMAGE_PIXELS == 100
+
+
 def test_a_declared_size_over_the_limit_is_refused_before_decoding(tmp_path):
     header = b"IHDR" + struct.pack(">IIBBBBB", 30_000, 30_000, 8, 2, 0, 0, 0)
     (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\x0d" + header + struct.pack(">I", zlib.crc32(header)))

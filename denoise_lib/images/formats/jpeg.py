@@ -3,6 +3,7 @@
 import io
 import re
 import struct
+import threading
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -26,6 +27,7 @@ NOT_A_VIEW = re.compile(rb"hdr-gain-map|HDRGainMap|urn:iso:std:iso:ts:21496|Auxi
 """Metadata that marks a gain map, a depth map or a matte."""
 CARRIED = (b"JFIF", b"Exif\0", b"ICC_PROFILE", b"Adobe", INDEX)
 NAMES = {b"http://ns.adobe.com/": "XMP", b"Photoshop": "IPTC captions", b"FLIR": "thermal data"}
+_PILLOWS_LIMIT = threading.Lock()
 
 
 def _is_metadata(segment: bytes) -> bool:
@@ -54,7 +56,16 @@ class _Picture:
 
 
 def _image(content: bytes) -> Image.Image:
-    return JpegImagePlugin.JpegImageFile(io.BytesIO(content))  # unlike `Image.open`, it leaves the size limit to us
+    """The picture, not yet decoded. Pillow's limit on size would refuse a phone's 200 megapixels, so ours applies.
+
+    That limit is the whole program's, and is lifted only while the header is read.
+    """
+    with _PILLOWS_LIMIT:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return JpegImagePlugin.JpegImageFile(io.BytesIO(content))
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _decoded(content: bytes, picture: _Picture) -> Samples:
