@@ -260,3 +260,21 @@ def test_a_stacks_planes_are_one_scene(study, tmp_path):
     assert task.scenes == {f"cells [{number}]": "cells" for number in range(1, 6)}
     for number, pair in enumerate(task.pairs()):
         torch.testing.assert_close(pair.noisy[0], torch.tensor(scene(number) + 10 / 255).float(), atol=0.003, rtol=0)
+
+
+def test_fdgan_judges_fine_detail_alone_and_stops_early_where_the_pools_hold_few_scenes(tmp_path):
+    write_pairs(tmp_path, range(8))
+    study = Study("cpu")
+    on_many = study.fdgan(study.task("gaussian")).method
+    assert not on_many.discriminator_reach and not study.fdgan(study.task("ct")).method.discriminator_reach
+    for task in (study.task(data=tmp_path), study.task("gaussian", data=tmp_path), study.task("real")):
+        on_few, trunk = (study.fdgan(task, budget=budget).method for budget in ("fdgan", "trunk"))
+        control = study.controls(task)["U-Net as FDGAN's generator"].method
+        assert on_few.discriminator_reach == trunk.discriminator_reach == control.discriminator_reach > 0
+        assert trunk.steps < on_few.steps < on_many.steps
+
+
+def test_a_readers_own_settings_win_over_those_for_few_scenes():
+    study = Study("cpu", steps=30_000)
+    method = study.fdgan(study.task("real"), discriminator_reach=0).method
+    assert (method.steps, method.discriminator_reach) == (30_000, 0)

@@ -9,6 +9,8 @@ from denoise_lib.settings import digest
 
 ENOUGH_SCENES = 5
 """An interval over scenes needs this many."""
+FEW_SCENES = 100
+"""Pools of 3 scenes differ plainly, and pools of 200 do not. This errs towards calling a pool small."""
 VALIDATION_IMAGES = 16
 VALIDATION_SIDE = 128
 
@@ -16,6 +18,11 @@ VALIDATION_SIDE = 128
 def scenes_in(items: Iterable[Item]) -> list[str]:
     """The scenes in an order that looks random, and depends on their names alone."""
     return sorted({item.scene for item in items}, key=digest)
+
+
+def has_few_scenes(splits: Splits) -> bool:
+    """Whether the two pools may differ in what they show. CT's do not: all patients have the same tissues."""
+    return splits.modality != "ct" and min(len(scenes_in(pool)) for pool in (splits.noisy, splits.clean)) < FEW_SCENES
 
 
 def of_scenes(items: Iterable[Item], scenes: Iterable[str]) -> list[Item]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
+from denoise_lib.data.scenes import has_few_scenes
 from denoise_lib.data.tasks import Task, task_on
 from denoise_lib.errors import unknown
 from denoise_lib.estimation.knowledge import RUNGS
@@ -24,7 +25,7 @@ from denoise_lib.noise import NOISES, Noise
 from denoise_lib.runs.run import Run
 from denoise_lib.settings import Settings, one_of
 from denoise_lib.study.profiles import PROFILES, at_rate
-from denoise_lib.study.sizes import SIZES
+from denoise_lib.study.sizes import SIZES, ct_window
 
 BASELINES: dict[str, type[Trained]] = {
     "DnCNN": baselines.DnCnn,
@@ -50,12 +51,6 @@ class _Parameters(Settings):
 
 class _Recipe(Settings):
     recipe: Annotated[str, one_of("recipe", fdgan.RECIPES)]
-
-
-def ct_window(task: Task) -> dict[str, Any]:
-    """For CT, the scored window and a quarter more on each side, so that its noise is not clipped."""
-    low, high = task.splits.window
-    return {"window": (low - (high - low) / 4, high + (high - low) / 4)} if task.splits.modality == "ct" else {}
 
 
 class RunMaker:
@@ -122,12 +117,21 @@ class RunMaker:
             settings["patch"] = shortest // 8 * 8  # every method takes a multiple of 8
         return Run(task=task, method=method(**settings), seed=self.seed if seed is None else seed)
 
+    def _fdgan_size(self, task: Task, budget: str) -> dict[str, Any]:
+        """`_size`, with the profile's changes for pools of few scenes. Those never make a run longer."""
+        size = self._size(budget)
+        if self.trains("few_scenes") and has_few_scenes(task.splits):
+            few = self._size("few_scenes")
+            return size | few | {"steps": min(few["steps"], size.get("steps", few["steps"]))}
+        return size
+
     def fdgan(
         self, task: Task, recipe: str = "study", seed: int | None = None, budget: str = "fdgan", **settings: Any
     ) -> Run:
         """FDGAN at the profile's size for a `budget`. A setting of None keeps the profile's value."""
         chosen = fdgan.RECIPES[_Recipe(recipe=recipe).recipe]
-        return self._trained(fdgan.Fdgan, task, seed, self._size(budget), ct_window(task), chosen, settings)
+        size = self._fdgan_size(task, budget)
+        return self._trained(fdgan.Fdgan, task, seed, size, ct_window(task), chosen, settings)
 
     def _released(self, task: Task) -> ReleasedFdgan | None:
         """The authors' denoiser for a task, where the study borrows the paper's size without its data and schedule."""
@@ -236,7 +240,7 @@ class RunMaker:
         runs.append(self._fast(Supervised, task, seed, "supervised", settings))
         controls = {run.method.title: run for run in runs}
         if self.trains("gan_control"):
-            size = self._size("gan_control")
+            size = self._fdgan_size(task, "gan_control")
             controls["U-Net as FDGAN's generator"] = self._trained(fdgan.Fdgan, task, seed, size, settings)
         return controls
 

@@ -1,5 +1,8 @@
 """What a study's `size` can be: that of a profile, or `brief`, which trains a table on a user's data in minutes."""
 
+from typing import Any
+
+from denoise_lib.data.tasks import Task
 from denoise_lib.study.profiles import PROFILES, Size
 
 _CPU = PROFILES["cpu"].sizes
@@ -43,3 +46,9 @@ NETWORK = {
 
 _OF_METHODS = {name: profile.sizes for name, profile in PROFILES.items()} | {"brief": _CPU | BRIEF}
 SIZES = {name: sizes | {"network": NETWORK.get(name, Size({}, 0))} for name, sizes in _OF_METHODS.items()}
+
+
+def ct_window(task: Task) -> dict[str, Any]:
+    """For CT, the scored window and a quarter more on each side, so that its noise is not clipped."""
+    low, high = task.splits.window
+    return {"window": (low - (high - low) / 4, high + (high - low) / 4)} if task.splits.modality == "ct" else {}

@@ -25,7 +25,8 @@ from denoise_lib.runs.store import Store
 from denoise_lib.study.exports import write_figure, write_table
 from denoise_lib.study.parameters import check_injected_parameters
 from denoise_lib.study.profiles import default_profile
-from denoise_lib.study.run_maker import BASELINES, SEARCHED_RATES, RunMaker, ct_window
+from denoise_lib.study.run_maker import BASELINES, SEARCHED_RATES, RunMaker
+from denoise_lib.study.sizes import ct_window
 from denoise_lib.study.statistics import counted
 
 __all__ = ["BASELINES", "SEARCHED_RATES", "Study"]
